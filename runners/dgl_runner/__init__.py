@@ -1,0 +1,1 @@
+"""The runner. Its public interface is the `dgl-runner` command and the wire protocol."""

@@ -1,0 +1,196 @@
+"""What a runner and the service say to each other. Only the runner ever calls.
+
+With the runner's token:
+
+    POST {ROOT}/hello                          Hello -> Welcome
+    POST {ROOT}/claim                          Claim -> Assignment, or 204 when `wait` passes without a job
+
+With the token of an `Assignment`, below `{ROOT}/attempts/{attempt_id}`:
+
+    POST heartbeat                             Heartbeat -> 204 after `wait`; renews the lease
+    POST log?offset=N                          one zstd frame -> LogReceipt
+    PUT  artifacts                             a .tar.gz -> 204
+    GET  artifacts/{id}                        the .tar.gz of a stage that this one needs
+    POST result                                Result -> 204; sending it again is harmless
+    ...  source.git                            git's smart HTTP, read-only, with the token as a bearer header
+
+Every attempt route answers 410 once the attempt is over (cancelled, overrun, or its lease lapsed), and a
+waiting heartbeat answers so at once: the runner then ends the job's processes and sends nothing more.
+A refusal has the body `{"error": {"code": ..., "message": ...}}`. Both sides ignore fields that they do
+not know, so a field with a default can be added without a new `VERSION`. Times are in seconds.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+VERSION = 1
+ROOT = "/api/v1/runner"
+
+MAX_WAIT = 60
+MAX_LOG_CHUNK_BYTES = 4 * 2**20
+MAX_LOG_BYTES = 2**30
+MAX_ARTIFACT_BYTES = 2 * 2**30
+MAX_RESULT_BYTES = 128 * 2**20
+MAX_TESTS = 200_000
+MAX_BENCHMARKS = 20_000
+MAX_NAME_CHARS = 1000
+MAX_MESSAGE_CHARS = 4000
+
+Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
+Message = Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]
+Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
+Wait = Annotated[float, Field(ge=0, le=MAX_WAIT)]
+Side = Literal["base", "head"]
+Outcome = Literal["passed", "failed", "error", "skipped"]
+Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "new", "removed", "skipped", "failed"]
+
+
+class _Wire(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Hardware(_Wire):
+    os: Name
+    cpu: Name
+    cores: int
+    memory_bytes: int
+    gpus: list[Name] = Field(default=[], max_length=64)
+
+
+class Hello(_Wire):
+    protocol: int
+    name: str = Field(min_length=1, max_length=200)
+    """The same after a restart, and different for each runner that shares a token."""
+    labels: list[Label] = Field(default=[], max_length=64)
+    """Empty: those of the token, or `cpu` if it has none."""
+    hardware: Hardware
+
+
+class Welcome(_Wire):
+    runner_id: int
+    labels: list[str]
+
+
+class Claim(_Wire):
+    runner_id: int = Field(ge=0, lt=2**31)
+    claim_id: str = Field(min_length=1, max_length=64)
+    """Random, and kept until an answer arrives: a claim whose answer was lost gets the same attempt again."""
+    wait: Wait
+
+
+class Source(_Wire):
+    repo: str
+    origin: str
+    """The forge's public URL, to be set as the checkout's `origin`."""
+    commit: str
+    base_commit: str | None = None
+
+
+class Environment(_Wire):
+    """What commands run in."""
+
+    env: list[tuple[str, str]] = []
+    """Set in order; `${NAME}` in a value stands for what NAME holds by then."""
+    venv: bool = False
+    setup: list[str] = []
+    shell: str | None = None
+
+
+class StageWork(Environment):
+    kind: Literal["stage"] = "stage"
+    run: list[str]
+    junit: list[str] = []
+    artifacts: list[str] = []
+    receives: list[int] = []
+    """Artifacts to unpack into the workspace before `setup`, in order."""
+
+
+class BenchmarkSuite(Environment):
+    name: str
+    kind: Literal["pytest-benchmark"]
+    path: str
+    root: str | None = None
+    args: list[str] = []
+    imports: list[str] = []
+    exclude: list[str] = []
+    threshold: float = 0.02
+    """The least change, as a fraction, that is called slower or faster."""
+    budget: float | None = None
+    timeout: float | None = None
+
+
+class BenchmarkWork(_Wire):
+    kind: Literal["benchmarks"] = "benchmarks"
+    suites: list[BenchmarkSuite]
+    selection: list[str]
+    """The items of `<tests>`: suite names, substrings or regular expressions. `["all"]` takes everything."""
+    other_suites: list[str] = []
+    """The pipeline's other suites, to suggest when an item matches nothing."""
+
+
+class Assignment(_Wire):
+    attempt_id: int
+    token: str
+    lease: float
+    """The attempt is lost this long after its last heartbeat arrived."""
+    title: str
+    trusted: bool
+    source: Source
+    variables: dict[str, str]
+    """Set as they are, before `env`. The runner adds `WORKSPACE` and `GIT_COMMIT`."""
+    timeout: float
+    work: StageWork | BenchmarkWork = Field(discriminator="kind")
+
+
+class Heartbeat(_Wire):
+    wait: Wait
+
+
+class LogReceipt(_Wire):
+    size: int
+    """How many bytes of the log the service holds. A chunk is stored only if it starts there."""
+
+
+class CaseResult(_Wire):
+    """One test, with its worst outcome."""
+
+    classname: Name
+    name: Name
+    outcome: Outcome
+    flaky: bool = False
+    """The test framework ran it again, and it both failed and passed."""
+    seconds: float | None = None
+    message: Message = ""
+
+
+class PairSamples(_Wire):
+    """What one pair of fresh processes measured."""
+
+    base: list[float]
+    head: list[float]
+
+
+class BenchmarkResult(_Wire):
+    suite: Name
+    name: Name
+    """In full: `suite.module.Class.function[params]`."""
+    verdict: Verdict
+    ratio: float | None = None
+    """Head over base; `low` and `high` bound it."""
+    low: float | None = None
+    high: float | None = None
+    base: float | None = None
+    head: float | None = None
+    unit: Name = "seconds"
+    message: Message = ""
+    samples: list[PairSamples] = []
+
+
+class Result(_Wire):
+    outcome: Literal["succeeded", "failed", "timeout", "error", "abandoned"]
+    """`failed` and `timeout` are the code's fault, and `error` is not. `abandoned` asks for another try."""
+    message: Message = ""
+    """Plain text that says why, for any outcome but `succeeded`."""
+    tests: list[CaseResult] = Field(default=[], max_length=MAX_TESTS)
+    benchmarks: list[BenchmarkResult] = Field(default=[], max_length=MAX_BENCHMARKS)

@@ -1,0 +1,1 @@
+"""The dgl-bot service. Its public interface is the `dgl-bot` command and the HTTP routes."""
