@@ -1,0 +1,1 @@
+"""Paired benchmarking: two checkouts, measured in turns, and a verdict for each benchmark."""

@@ -1,0 +1,29 @@
+"""What a comparison is asked to do."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from dgl_runner.protocol import BenchmarkWork
+
+
+class MeasureError(Exception):
+    """The comparison cannot be made. The message says why, in plain text with names in backticks."""
+
+
+class Checkout(BaseModel):
+    path: Path
+    """A disposable copy: the comparison writes into it."""
+    commit: str
+
+
+class Plan(BaseModel):
+    work: BenchmarkWork
+    base: Checkout
+    head: Checkout
+    python: str
+    """The project's interpreter, which runs the benchmarks."""
+    scratch: Path
+    """A folder outside both checkouts. Whoever made the plan removes it."""
+    variables: dict[str, str]
+    """Set for both sides, before each suite's `env`."""
