@@ -1,7 +1,8 @@
-"""Shells, launchers and locks on POSIX systems."""
+"""Shells, launchers, locks and exit codes on POSIX systems."""
 
 import fcntl
 import shlex
+import signal
 from pathlib import Path
 from typing import IO
 
@@ -38,3 +39,13 @@ def try_lock(file: IO[bytes]) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended, as the rest of a sentence about it."""
+    if code >= 0:
+        return f"exited with {code}"
+    try:
+        return f"was killed by {signal.Signals(-code).name}"
+    except ValueError:
+        return f"was killed by signal {-code}"

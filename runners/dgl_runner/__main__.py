@@ -1,0 +1,3 @@
+from dgl_runner.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""Puts pinned commits into fresh folders, through a bare cache of the repository."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dgl_runner.job import Job, JobEnded
+from dgl_runner.text import clip_start
+from dgl_runner.workdir import remove
+
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class _GitError(Exception):
+    pass
+
+
+def check_out(job: Job, commits: Mapping[Path, str]) -> None:
+    """Make each folder a clone at its commit, with history, branches and tags."""
+    source = job.assignment.source
+    for commit in commits.values():
+        if not _COMMIT.fullmatch(commit):
+            raise JobEnded("error", f"The service asked for {commit!r}, which is not a full commit id.")
+    job.log.note(f"Checking out {source.repo} at {' and '.join(commits.values())}")
+    cache = job.host.work_dir.git_cache(source.repo, job.assignment.trusted)
+    git = _Git(job)
+    try:
+        if cache.exists():
+            try:
+                return git.check_out(cache, commits)
+            except _GitError as error:
+                job.log.note(f"The cached repository did not serve, so it is fetched afresh: {error}")
+        # Built aside, so that a service that is merely down does not cost the old cache.
+        fresh = job.folder / "cache.git"
+        hashes = "sha1" if len(source.commit) == 40 else "sha256"
+        git.run("init", "--quiet", "--bare", "--template=", f"--object-format={hashes}", str(fresh))
+        git.check_out(fresh, commits)
+        remove(cache)
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        fresh.rename(cache)
+    except (_GitError, OSError) as error:
+        raise JobEnded("abandoned", f"The checkout failed: {error}") from error
+
+
+class _Git:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        settings = {
+            f"http.{job.client.source_url}.extraHeader": f"Authorization: Bearer {job.assignment.token}",
+            "http.followRedirects": "false",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "300",
+            "credential.helper": "",
+            "protocol.version": "2",
+            "protocol.file.allow": "always",
+            "core.autocrlf": "false",
+            "core.hooksPath": os.devnull,
+            "gc.autoDetach": "false",
+            "maintenance.autoDetach": "false",
+        }
+        # Proxies and certificates apply as they do to the runner. GIT_DIR and its like would mislead.
+        self._variables = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(("GIT_SSL_", "GIT_EXEC_PATH"))
+        }
+        self._variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
+        for index, (key, value) in enumerate(settings.items()):
+            self._variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+
+    def run(self, verb: str, *arguments: str, repository: Path | None = None) -> str:
+        # Named outright: from a broken repository, git would search the folders above for another.
+        where = [f"--git-dir={repository}"] if repository else []
+        cwd = repository.parent if repository else self._job.folder
+        code, output = self._job.capture(["git", *where, verb, *arguments], cwd, self._variables)
+        if code != 0:
+            raise _GitError(f"git {verb}: {clip_start(output.strip(), 1000) or f'exit code {code}'}")
+        return output.strip()
+
+    def check_out(self, cache: Path, commits: Mapping[Path, str]) -> None:
+        refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+        refspecs += [f"+{commit}:refs/pinned/{index}" for index, commit in enumerate(commits.values())]
+        self.run("fetch", "--quiet", "--prune", self._job.client.source_url, *refspecs, repository=cache)
+        for folder, commit in commits.items():
+            remove(folder)
+            clone = folder / ".git"
+            options = ("--quiet", "--local", "--no-checkout", "--template=", "--origin=origin")
+            self.run("clone", *options, str(cache), str(folder))
+            self.run(
+                "config", "--", "remote.origin.url", self._job.assignment.source.origin, repository=clone
+            )
+            self.run("checkout", "--quiet", "--force", "--detach", commit, repository=clone)
+            head = self.run("rev-parse", "HEAD", repository=clone).rpartition("\n")[2]
+            if head != commit:
+                raise _GitError(f"HEAD is {head}, not {commit}.")
+            # Some versions of git end a checkout with 0 although they could not read a file's object.
+            if missing := self.run("ls-files", "--deleted", repository=clone):
+                raise _GitError(f"git could not write {clip_start(missing, 200)}")

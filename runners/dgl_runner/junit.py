@@ -1,0 +1,182 @@
+"""Reads JUnit XML as pytest, gtest, ctest, surefire and jest write it."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from dgl_runner import paths, protocol
+from dgl_runner.paths import PathError
+from dgl_runner.protocol import CaseResult, Outcome
+from dgl_runner.text import clip, clip_name, clip_start
+
+MAX_FILE_BYTES = 256 * 2**20
+
+_SEVERITY: dict[Outcome, int] = {"skipped": 0, "passed": 1, "failed": 2, "error": 3}
+# Colours, also as pytest and jest spell them in XML, which has no escape character.
+_COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")
+_STACK_FRAME = re.compile(r"^[ \t]+at \S", re.MULTILINE)
+
+
+class _Unreadable(Exception):
+    pass
+
+
+@dataclass
+class Report:
+    cases: list[CaseResult]
+    problems: list[str]
+    """Why some of the results are missing."""
+
+
+def read(workspace: Path, patterns: Sequence[str], check: Callable[[], None] = lambda: None) -> Report:
+    """Every test in the files that `patterns` match, once. A folder stands for the XML files below it."""
+    cases: dict[tuple[str, str], CaseResult] = {}
+    problems: list[str] = []
+    files: dict[Path, Path] = {}
+    for pattern in patterns:
+        try:
+            files |= {path.resolve(): path for path in _files(workspace, pattern)}
+        except PathError as error:
+            problems.append(f"JUnit: {error}")
+    for path in files.values():
+        try:
+            for case in _cases(path):
+                check()
+                key = case.classname, case.name
+                if key not in cases and len(cases) == protocol.MAX_TESTS:
+                    problems.append(f"The JUnit files hold more than {protocol.MAX_TESTS:,} tests.")
+                    return Report(list(cases.values()), problems)
+                cases[key] = _worst(cases[key], case) if key in cases else case
+        except _Unreadable as error:
+            problems.append(f'The JUnit file "{path.relative_to(workspace)}" cannot be read: {error}.')
+    return Report(list(cases.values()), problems)
+
+
+def _files(workspace: Path, pattern: str) -> list[Path]:
+    found = []
+    for path in paths.matches(workspace, pattern):
+        found += paths.matches(workspace, "**/*.[xX][mM][lL]", below=path) if path.is_dir() else [path]
+    if not found:
+        raise PathError(f'no file matches "{pattern}".')
+    return found
+
+
+def _cases(path: Path) -> Iterator[CaseResult]:
+    if not path.is_file():
+        raise _Unreadable("it is not a regular file")
+    size = path.stat().st_size
+    if size > MAX_FILE_BYTES:
+        raise _Unreadable(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if size == 0:
+        raise _Unreadable("it is empty")
+    try:
+        with path.open("rb") as file:
+            yield from _walk(iterparse(file, events=("start", "end")))
+    except DefusedXmlException as error:
+        raise _Unreadable("it declares XML entities, which are not allowed") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise _Unreadable(f"it is not well-formed XML ({error})") from error
+    except OSError as error:
+        raise _Unreadable(error.strerror) from error
+
+
+def _walk(events: Iterator[tuple[str, Element]]) -> Iterator[CaseResult]:
+    """Keeps only the open elements and the current case in memory."""
+    parents: list[Element] = []
+    suites: list[str] = []
+    open_cases = 0
+    is_junit = False
+    for event, element in events:
+        if event == "start":
+            element.tag = element.tag.rpartition("}")[2]
+            is_junit |= element.tag in ("testsuites", "testsuite", "testcase")
+            open_cases += element.tag == "testcase"
+            parents.append(element)
+            if element.tag == "testsuite":
+                suites.append(element.get("name", ""))
+            continue
+        parents.pop()
+        if element.tag == "testcase":
+            open_cases -= 1
+            yield _case(element, suites[-1] if suites else "")
+        elif element.tag == "testsuite":
+            suites.pop()
+        elif element.tag in ("error", "failure") and parents and parents[-1].tag == "testsuite":
+            # A suite that broke outside any of its tests.
+            suite = clip_name(suites[-1])
+            yield CaseResult(classname=suite, name=suite, outcome="error", message=_message([element], ""))
+        if parents and not open_cases:
+            parents[-1].remove(element)
+        if not parents and not is_junit:
+            raise _Unreadable(f"its root is <{clip(element.tag, 80)}>, and it holds no <testsuite>")
+
+
+def _case(element: Element, suite: str) -> CaseResult:
+    status = {element.get("status", "").lower(), element.get("result", "").lower()}
+    errors, failures, skips = (element.findall(tag) for tag in ("error", "failure", "skipped"))
+    reruns = element.findall("flakyFailure") + element.findall("flakyError")
+    outcome: Outcome
+    if errors or "error" in status:
+        outcome = "error"
+    elif failures or status & {"fail", "failed"}:
+        outcome = "failed"
+    elif skips or status & {"skipped", "notrun", "disabled", "suppressed"}:
+        outcome = "skipped"
+    else:
+        outcome = "passed"
+    failing = outcome in ("failed", "error")
+    # ctest leaves the failure empty, and tells the story in the test's output.
+    output = element.findtext("system-out", "") if failing else ""
+    return CaseResult(
+        classname=clip_name(element.get("classname", suite)),
+        name=clip_name(element.get("name", "")),
+        outcome=outcome,
+        flaky=outcome == "passed" and bool(reruns),
+        seconds=_seconds(element.get("time", "")),
+        message=_message(failures + errors if failing else skips or reruns, output),
+    )
+
+
+def _worst(first: CaseResult, second: CaseResult) -> CaseResult:
+    worst = max(first, second, key=lambda case: _SEVERITY[case.outcome])
+    messages = [case.message for case in (first, second) if case.outcome in ("failed", "error")]
+    if len(set(messages)) == 2:
+        worst.message = clip("\n\n".join(messages).strip(), protocol.MAX_MESSAGE_CHARS)
+    worst.flaky = first.flaky or second.flaky
+    return worst
+
+
+def _seconds(text: str) -> float | None:
+    try:
+        # Older surefire groups thousands: 1,234.5.
+        seconds = float(text.replace(",", "") if "." in text else text)
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) and seconds >= 0 else None
+
+
+def _message(elements: list[Element], output: str) -> str:
+    """For each of the first few failures, its own message and then the telling part of its text."""
+    elements = elements[:4]
+    room = protocol.MAX_MESSAGE_CHARS // max(1, len(elements)) - 2
+    parts = []
+    for element in elements:
+        headline = _plain(element.get("message", ""))
+        text = _plain(element.text or "") or _plain(element.findtext("stackTrace", "")) or _plain(output)
+        if text.startswith(headline) and (len(text) <= room or _STACK_FRAME.search(text)):
+            headline = ""
+        headline = clip(headline, room // 4 if text else room)
+        # Java and JavaScript put the cause before the stack; Python and test logs put it last.
+        cut = clip if _STACK_FRAME.search(text) else clip_start
+        parts.append(f"{headline}\n{cut(text, room - len(headline) - 1)}".strip())
+    return "\n\n".join(dict.fromkeys(parts)) or clip_start(_plain(output), room)
+
+
+def _plain(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\r\n", "\n").strip()

@@ -1,0 +1,51 @@
+"""Keeps an attempt's lease by heartbeats, and learns from them when the attempt is over."""
+
+import threading
+import time
+
+from dgl_runner.client import AttemptClient, AttemptOver, persist
+
+_LONGEST_WAIT = 20
+
+
+class Lease:
+    def __init__(self, client: AttemptClient, seconds: float) -> None:
+        self._client = client
+        self._seconds = seconds
+        self._wait = min(seconds / 4, _LONGEST_WAIT)
+        self._renewed = time.monotonic()
+        self._over = threading.Event()
+        self._reason = ""
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+
+    @property
+    def lapsed(self) -> bool:
+        return time.monotonic() - self._renewed > self._seconds
+
+    def end(self, reason: str) -> None:
+        self._reason = self._reason or reason
+        self._over.set()
+
+    def pause(self, seconds: float = 0) -> None:
+        """Sleep, but raise `AttemptOver` as soon as the attempt is."""
+        if self._over.wait(seconds):
+            raise AttemptOver(self._reason)
+
+    def _beat(self) -> None:
+        try:
+            while True:
+                began = time.monotonic()
+                persist(self._renew, self.pause, longest=min(self._wait / 2, 2))
+                # A server that answers early must not turn this into a busy loop.
+                self.pause(max(0, began + min(self._wait, 1) - time.monotonic()))
+        except AttemptOver as error:
+            self.end(str(error))
+        except RuntimeError:
+            # The client was closed under this thread; that is only right once the attempt is over.
+            if not self._over.is_set():
+                raise
+
+    def _renew(self) -> None:
+        # Twice the wait: a connection that went silent is replaced while the lease still holds.
+        self._client.heartbeat(self._wait, timeout=2 * self._wait + 1)
+        self._renewed = time.monotonic()

@@ -1,0 +1,32 @@
+"""Finds a pipeline's paths in the workspace, and never outside it."""
+
+import os
+from pathlib import Path, PurePath
+
+
+class PathError(Exception):
+    """A pattern or a path cannot be used. The message says why."""
+
+
+def is_inside(path: Path, workspace: Path) -> bool:
+    """Whether `path`, with every link followed, is in `workspace`, which must be free of links itself."""
+    return Path(os.path.realpath(path)).is_relative_to(workspace)
+
+
+def matches(workspace: Path, pattern: str, below: Path | None = None) -> list[Path]:
+    """The files and folders that a name or a glob stands for. `**` spans folders."""
+    start, relative = below or workspace, PurePath(pattern)
+    if not pattern.strip():
+        raise PathError("An empty path names nothing.")
+    if relative.anchor or ".." in relative.parts:
+        raise PathError(f'"{pattern}" must be relative to the workspace, without "..".')
+    try:
+        # A name such as `out[1].xml` means itself where it exists.
+        literal = start / relative
+        found = [literal] if os.path.lexists(literal) else sorted(start.glob(str(relative)))
+    except (ValueError, OSError, RecursionError) as error:
+        raise PathError(f'"{pattern}" cannot be searched for: {error}.') from error
+    for path in found:
+        if not is_inside(path, workspace) or not (path == workspace or is_inside(path.parent, workspace)):
+            raise PathError(f'"{path.relative_to(workspace)}" leads out of the workspace through a link.')
+    return found

@@ -1,0 +1,113 @@
+"""Runs a stage: checkout, the artifacts that it receives, its commands, then what they left."""
+
+import functools
+from pathlib import Path
+
+from dgl_runner import artifacts, junit, protocol, system
+from dgl_runner.checkout import check_out
+from dgl_runner.client import Refused, persist
+from dgl_runner.environment import SetupError, job_variables, shell_command
+from dgl_runner.job import Job, JobEnded
+from dgl_runner.paths import PathError
+from dgl_runner.protocol import Result, StageWork
+from dgl_runner.text import clip
+
+_COMMAND_CHARS = 300
+
+
+def run_stage(job: Job, work: StageWork) -> Result:
+    workspace = job.folder / "workspace"
+    check_out(job, {workspace: job.assignment.source.commit})
+    for artifact_id in work.receives:
+        _receive(job, artifact_id, workspace)
+    variables = _variables(job, work, workspace)
+    result = Result(outcome="succeeded")
+    try:
+        for script in work.setup + work.run:
+            _run_script(job, script, work.shell, workspace, variables)
+    except JobEnded as ended:
+        if ended.result.outcome == "abandoned":
+            raise
+        result = ended.result
+    # First, so that no process can change a file or a link while it is read.
+    job.end_processes()
+    report = junit.read(workspace, work.junit, job.check_wanted)
+    result.tests = report.cases
+    problems = report.problems + _hand_over(job, work, workspace)
+    if failing := sum(case.outcome in ("failed", "error") for case in report.cases):
+        problems.insert(0, f"{failing:,} of {len(report.cases):,} tests failed.")
+    if problems and result.outcome == "succeeded":
+        result.outcome, result.message = "failed", clip(problems.pop(0), protocol.MAX_MESSAGE_CHARS)
+    for problem in problems:
+        job.log.note(problem)
+    return result
+
+
+def _variables(job: Job, work: StageWork, workspace: Path) -> dict[str, str]:
+    if work.venv:
+        job.log.note("Making a virtual environment")
+    given = job.assignment.variables | {"GIT_COMMIT": job.assignment.source.commit}
+    host = job.host
+    try:
+        return job_variables(
+            workspace,
+            job.scratch,
+            host.python,
+            host.inherited,
+            given,
+            work.env,
+            work.venv,
+            execute=job.capture,
+        )
+    except SetupError as error:
+        raise JobEnded("error", str(error)) from error
+
+
+def _run_script(job: Job, script: str, shell: str | None, workspace: Path, variables: dict[str, str]) -> None:
+    first, *more = script.strip().splitlines() or [""]
+    command = f'"{clip(first, _COMMAND_CHARS)}{" …" if more else ""}"'
+    job.log.command(script)
+    try:
+        argv = shell_command(script, shell, job.scratch)
+    except SetupError as error:
+        raise JobEnded("error", str(error)) from error
+    try:
+        code = job.run(argv, workspace, variables)
+    except OSError as error:
+        raise JobEnded("error", f"{command} could not be run: {error}") from error
+    except JobEnded as ended:
+        if ended.result.outcome == "timeout":
+            raise JobEnded("timeout", f"{ended} {command} was running.") from ended
+        raise
+    if code != 0:
+        raise JobEnded("failed", f"{command} {system.describe_exit(code)}")
+
+
+def _receive(job: Job, artifact_id: int, workspace: Path) -> None:
+    archive = job.folder / "received.tar.gz"
+    job.log.note("Unpacking the artifacts of an earlier stage")
+    try:
+        persist(functools.partial(job.client.download_artifacts, artifact_id, archive, job.check), job.pause)
+        artifacts.unpack(archive, workspace, job.check)
+    except (Refused, PathError) as error:
+        raise JobEnded("error", f"The artifacts of an earlier stage cannot be used: {error}") from error
+    archive.unlink()
+
+
+def _hand_over(job: Job, work: StageWork, workspace: Path) -> list[str]:
+    """Upload the artifacts, and give what went wrong."""
+    if not work.artifacts:
+        return []
+    archive = job.folder / "artifacts.tar.gz"
+
+    def pause(seconds: float) -> None:
+        job.lease.pause(seconds)
+        job.check_wanted()
+
+    try:
+        if entries := artifacts.pack(workspace, work.artifacts, archive, job.log.note, job.check_wanted):
+            job.log.note(f"Uploading artifacts: {entries:,} entries, {archive.stat().st_size:,} bytes")
+            persist(functools.partial(job.client.upload_artifacts, archive, job.check_wanted), pause)
+    except (PathError, Refused) as error:
+        return [f"The artifacts were not kept: {error}"]
+    return []

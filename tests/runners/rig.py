@@ -1,0 +1,73 @@
+"""A git repository and a runner process for tests."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+
+from tests.runners.service_double import TOKEN, until
+
+
+class Repository:
+    def __init__(self, path):
+        self.path = path
+        path.mkdir()
+        self.git("init", "--initial-branch=main", "--template=")
+        self.commit({"README": "first\n"})
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+        variables = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+        command = ["git", *identity, *arguments]
+        return subprocess.check_output(command, cwd=self.path, env=variables, text=True).strip()
+
+    def commit(self, files):
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(content)
+        self.git("add", "--all")
+        self.git("commit", "--message", "Change")
+        self.head = self.git("rev-parse", "HEAD")
+        return self.head
+
+
+class RunnerProcess:
+    def __init__(self, url, work_dir, console, *options, token=TOKEN, variables=None, prelude=None):
+        self.work_dir = work_dir
+        self._console = console
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.lower().endswith("_proxy") and name != "DGL_RUNNER_TOKEN"
+        }
+        environment |= {"AWS_EC2_METADATA_DISABLED": "true", "COLUMNS": "300", **(variables or {})}
+        if token is not None:
+            environment["DGL_RUNNER_TOKEN"] = token
+        program = (
+            ["-c", f"{prelude}\nfrom dgl_runner.cli import main\nmain()"] if prelude else ["-m", "dgl_runner"]
+        )
+        command = [sys.executable, *program, "start", "--url", url, "--work-dir", work_dir, *options]
+        with console.open("wb") as file:
+            self.process = subprocess.Popen(command, env=environment, stdout=file, stderr=file)
+
+    @property
+    def said(self):
+        return self._console.read_text()
+
+    def wait(self):
+        return self.process.wait(timeout=30)
+
+    def wait_until_clean(self):
+        until(lambda: not list(self.work_dir.glob("dgl-job-*")))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
