@@ -1,0 +1,110 @@
+"""Times calls, and gathers what the driver needs to choose between the two clocks."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable
+from itertools import repeat
+
+# Bound by name, so that a suite which patches or freezes `time` does not move this clock.
+from time import perf_counter, process_time, sleep, thread_time
+from typing import Any
+
+if sys.platform == "linux":
+    from . import linux as system
+else:
+    from . import portable as system
+
+__all__ = ["Stopwatch", "system"]
+
+_SETTLE_STEP = 0.001
+_SETTLE_STEPS = 20
+
+
+def _gpu_barrier() -> Callable[[], None] | None:
+    cuda = sys.modules.get("torch.cuda")
+    if cuda is None or not cuda.is_initialized():
+        return None
+
+    def synchronize() -> None:
+        # Touching an unused device would set up a context on it.
+        for device in devices:
+            cuda.synchronize(device)
+
+    devices = [d for d in range(cuda.device_count()) if d == cuda.current_device() or cuda.memory_reserved(d)]
+    return synchronize
+
+
+class Stopwatch:
+    """Adds up one sample."""
+
+    def __init__(self, disable_gc: bool) -> None:
+        self._disable_gc = disable_gc
+        self.calls = 0
+        self.wall = 0.0
+        self.net = 0.0
+        """Wall time less the time for which this thread could have run but had no core."""
+        self.others = 0.0
+        """CPU time of other threads, and of child processes that have ended."""
+        self.net_known = True
+
+    def time(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, calls: int, keep: bool = False
+    ) -> Any:
+        """Time so many calls. With `keep`, make one call and return its result."""
+        collecting, tracer, profiler = gc.isenabled(), sys.gettrace(), sys.getprofile()
+        if self._disable_gc:
+            gc.disable()
+        if tracer or profiler:
+            sys.settrace(None)
+            sys.setprofile(None)
+        try:
+            return self._time(function, args, kwargs, calls, keep)
+        finally:
+            if tracer or profiler:
+                sys.settrace(tracer)
+                sys.setprofile(profiler)
+            if collecting and self._disable_gc:
+                gc.enable()
+
+    def _time(self, function: Callable[..., Any], args: Any, kwargs: Any, calls: int, keep: bool) -> Any:
+        result, loop, barrier = None, repeat(None, calls), _gpu_barrier()
+        if barrier:
+            barrier()
+        before = system.scheduling()
+        everyone = process_time() + system.ended_children_seconds()
+        own = thread_time()
+        start = perf_counter()
+        if keep:
+            result = function(*args, **kwargs)
+        else:
+            for _ in loop:
+                function(*args, **kwargs)
+        if barrier:
+            barrier()
+        wall = perf_counter() - start
+        own = thread_time() - own
+        everyone = process_time() + system.ended_children_seconds() - everyone
+        after = system.scheduling()
+
+        self.calls += calls
+        self.wall += wall
+        self.others += max(0.0, everyone - own)
+        if before is None or after is None or barrier or system.has_children():
+            self.net_known = False
+        elif after[1] == before[1]:
+            # It never slept, so its CPU time is the same figure, and leaves out a hypervisor's share too.
+            self.net += min(wall, own)
+        else:
+            self.net += min(wall, max(own, wall - (after[0] - before[0])))
+        return result
+
+    def settle(self) -> None:
+        """Let threads that still work or spin come to rest, or they would slow the other side's sample."""
+        if self.others < 0.05 * self.wall:
+            return
+        for _ in range(_SETTLE_STEPS):
+            if system.running_threads() <= 1:
+                return
+            sleep(_SETTLE_STEP)

@@ -1,0 +1,27 @@
+"""The functions of `linux.py` for systems that say nothing of scheduling: samples there are wall time."""
+
+from __future__ import annotations
+
+
+def scheduling() -> tuple[float, int] | None:
+    return None
+
+
+def ended_children_seconds() -> float:
+    return 0.0
+
+
+def has_children() -> bool:
+    return False
+
+
+def running_threads() -> int:
+    return 1
+
+
+def current_core() -> int | None:
+    return None
+
+
+def move_to(core: int) -> None:
+    """Leave the choice of core to the system."""

@@ -1,0 +1,123 @@
+"""One side of a pair. It finds a suite's benchmarks, then runs those that it is told to, sample by sample.
+
+    driver                          worker
+    the job                         collected {names, problems, origins, ...}
+    for each name in the job:
+      run                           ready {rounds}, or done
+      sample {count, core}, often   sample {calls, wall, net, others, core}, or done
+      finish                        done {status, message}
+                                    ended {libraries}
+
+An adapter is a module with `main(worker)`, which calls the methods of `Worker` in that order.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import importlib
+import importlib.util
+import mmap
+import os
+import random
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .channel import Channel
+from .clock import Stopwatch, system
+from .libraries import Libraries
+
+
+def _scramble_memory() -> list[object]:
+    """Shift later allocations by chance, or a longer path would give one side the same luck each time."""
+    chance = random.Random()
+    small = [bytes(chance.randrange(1, 480)) for _ in range(chance.randrange(2000))]
+    large = [bytearray(chance.randrange(512, 60_000)) for _ in range(chance.randrange(1, 40))]
+    mapped = mmap.mmap(-1, mmap.PAGESIZE * chance.randrange(1, 512))
+    return [small[::2], large, mapped]
+
+
+def _origins(package: str) -> list[str]:
+    """The files or folders that a package was, or would be, imported from."""
+    try:
+        spec = importlib.util.find_spec(package)
+    except Exception:  # A dotted name imports its parents, which are the project's code.
+        return []
+    if spec is None:
+        return []
+    if spec.origin:
+        return [spec.origin]
+    return list(spec.submodule_search_locations or [])
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._ballast = _scramble_memory()
+        self._channel = Channel()
+        self._import_path = list(sys.path)
+        self._libraries = Libraries()
+        self._may_serve = False
+        self.job = self._channel.receive()
+        # As `python -m` does.
+        sys.path.insert(0, str(Path.cwd()))
+        # The same in every process, since parameters drawn at random become part of a benchmark's name.
+        self._libraries.seed(0)
+
+    def collected(self, names: list[str], problems: dict[str, dict[str, str]]) -> None:
+        """`problems` has a status and a message for each module that gave no benchmarks."""
+        self._channel.send(
+            "collected",
+            names=names,
+            problems=problems,
+            origins={package: _origins(package) for package in self.job["imports"]},
+            import_path=self._import_path,
+            libraries=self._libraries.report(),
+        )
+
+    def wait_for_turn(self) -> None:
+        self._channel.receive()
+        self._libraries.seed(self.job["seed"])
+        self._may_serve = True
+
+    def serve(self, sample: Callable[[int], Stopwatch], rounds: int | None = None) -> None:
+        """Take samples until the driver has enough. `rounds` limits the sum of their counts."""
+        if not self._may_serve:  # A plugin is running the test again.
+            return
+        self._may_serve = False
+        self._channel.send("ready", rounds=rounds)
+        while (order := self._channel.receive())["do"] == "sample":
+            if order["core"] is not None:
+                system.move_to(order["core"])
+            watch = sample(order["count"])
+            core = system.current_core()
+            watch.settle()
+            net = watch.net if watch.net_known else None
+            self._channel.send(
+                "sample", calls=watch.calls, wall=watch.wall, net=net, others=watch.others, core=core
+            )
+
+    def done(self, status: str, message: str = "") -> None:
+        self._channel.send("done", status=status, message=message)
+
+    def end(self) -> None:
+        self._channel.send("ended", libraries=self._libraries.report())
+
+
+def main() -> None:
+    try:
+        worker = Worker()
+        adapter: Any = importlib.import_module(f".{worker.job['adapter']}", __package__)
+        adapter.main(worker)
+        atexit._run_exitfuncs()
+        worker.end()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        # Taking the interpreter apart would be slow with torch loaded, and would wait for stray threads.
+        os._exit(1)

@@ -1,0 +1,220 @@
+"""One pair of fresh processes, which take turns at each benchmark."""
+
+import contextlib
+import math
+import random
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dgl_runner.measure.guard import Guard
+from dgl_runner.measure.sides import Site
+from dgl_runner.measure.workers import Event, Launch, Worker, WorkerLost
+from dgl_runner.protocol import BenchmarkSuite, Side
+
+ADAPTERS = {"pytest-benchmark": "pytest_adapter"}
+"""For each kind of suite, the module of `inside` that runs it."""
+
+DEFAULT_TIMEOUT = 600.0
+SAMPLE_SECONDS = 0.003
+"""Short, so that the machine changes little between a sample and its partner."""
+SECONDS_PER_PAIR = 0.1
+"""How long one pair samples one benchmark, unless a single block takes longer."""
+MAX_BLOCKS = 8
+_LEAST_START_TIMEOUT = 120.0
+_END_TIMEOUT = 10.0
+_WORTH_WARMING = 0.1
+_MAX_CALLS = 10**6
+_OTHERS_SHARE = 0.05
+_READING_SECONDS = 2e-5
+"""What reading the clocks may add to the time of other threads."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The same on both sides, so that they make the same calls."""
+
+    calls: int
+    seconds: float
+    """Of a sample, on the slower side."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    status: str
+    """`failed` or `skipped`."""
+    message: str
+
+
+@dataclass
+class Turn:
+    """What a pair found out about one benchmark."""
+
+    pace: Pace | None
+    samples: dict[Side, list[float]] = field(default_factory=dict)
+    """Seconds per call, for each side that had no problem."""
+    problems: dict[Side, Problem] = field(default_factory=dict)
+
+
+def _one_thread(readings: Sequence[Event]) -> bool:
+    """Whether the timing thread is known to have done the work alone."""
+    if any(reading["net"] is None for reading in readings):
+        return False
+    return bool(sum(r["others"] - _OTHERS_SHARE * r["net"] - _READING_SECONDS for r in readings) <= 0)
+
+
+def _seconds_per_call(readings: Mapping[Side, list[Event]]) -> dict[Side, list[float]]:
+    """Both sides get the same clock. Waiting for a core is left out only if one thread did all of the work.
+
+    With more, the wait may be for the benchmark's own threads or children, and is then part of its cost.
+    """
+    clock = "net" if all(map(_one_thread, readings.values())) else "wall"
+    return {side: [max(r[clock] / r["calls"], 1e-12) for r in own] for side, own in readings.items()}
+
+
+def _seconds_in_all(readings: Mapping[Side, list[Event]]) -> float:
+    """By the clock that counts, so that a busy machine does not get fewer samples."""
+    seconds = _seconds_per_call(readings)
+    return sum(
+        r["calls"] * each
+        for side, own in readings.items()
+        for r, each in zip(own, seconds[side], strict=True)
+    )
+
+
+class Pair:
+    """A live worker for each of the given sides. They run `names` in that order."""
+
+    def __init__(self, suite: BenchmarkSuite, scratch: Path, guard: Guard) -> None:
+        self._suite, self._scratch, self._guard = suite, scratch, guard
+        self._timeout = suite.timeout or DEFAULT_TIMEOUT
+        self._chance = random.Random()
+        self._workers: dict[Side, Worker] = {}
+        self._core: int | None = None
+        self._threaded = False
+        self.start_seconds = 0.0
+        self.collected: dict[Side, Event] = {}
+        self.lost: dict[Side, str] = {}
+        """Why a side's worker is gone. The pair is then of no further use."""
+
+    def start(self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str]) -> None:
+        suite, began = self._suite, time.monotonic()
+        job = {
+            "adapter": ADAPTERS[suite.kind],
+            "path": suite.path,
+            "args": suite.args,
+            "imports": suite.imports,
+            "names": list(names),
+            "seed": self._chance.randrange(2**32),
+        }
+        for side in self._shuffled(sites):
+            self._workers[side] = Worker(launch, sites[side], job, self._scratch, self._guard)
+        for side, worker in self._workers.items():
+            try:
+                event = worker.receive(max(self._timeout, _LEAST_START_TIMEOUT))
+            except WorkerLost as error:
+                self.lost[side] = str(error)
+                continue
+            if event["event"] == "collected":
+                self.collected[side] = event
+            else:
+                self.lost[side] = worker.output()
+        self.start_seconds = time.monotonic() - began
+
+    def take_turn(self, pace: Pace | None) -> Turn:
+        """Run the next benchmark. Without a pace, find one."""
+        turn = Turn(pace)
+        self._core, self._threaded = None, False
+        ready = self._ask(turn, self._workers, "ready", do="run")
+        limits = [event["rounds"] for event in ready.values() if event["rounds"] is not None]
+        readings: dict[Side, list[Event]] = {side: [] for side in ready}
+        if limits:
+            # The benchmark fixed its own number of rounds: deal them out.
+            rounds = min(limits)
+            samples = min(rounds, 2 * MAX_BLOCKS)
+            self._sample(turn, readings, [len(range(i, rounds, samples)) for i in range(samples)])
+        elif pace is None:
+            turn.pace = self._calibrate(turn, readings)
+        else:
+            if pace.seconds < _WORTH_WARMING:
+                self._sample(turn, {side: [] for side in ready}, [pace.calls])
+            for _ in range(MAX_BLOCKS):
+                self._sample(turn, readings, [pace.calls] * 2)
+                if _seconds_in_all(readings) >= SECONDS_PER_PAIR:
+                    break
+        self._ask(turn, ready, "done", do="finish")
+        turn.samples = _seconds_per_call({s: own for s, own in readings.items() if s not in turn.problems})
+        return turn
+
+    def _calibrate(self, turn: Turn, readings: dict[Side, list[Event]]) -> Pace | None:
+        calls = 1
+        while True:
+            for own in readings.values():
+                own.clear()
+            self._sample(turn, readings, [calls])
+            if not any(readings.values()):
+                return None
+            if max(own[0]["wall"] for own in readings.values() if own) < _WORTH_WARMING:
+                self._sample(turn, readings, [calls] * 2)
+            seconds = calls * max(min(own) for own in _seconds_per_call(readings).values() if own)
+            if seconds >= SAMPLE_SECONDS * 0.7 or calls >= _MAX_CALLS:
+                return Pace(calls, seconds)
+            calls = min(_MAX_CALLS, 100 * calls, math.ceil(calls * SAMPLE_SECONDS / seconds))
+
+    def _sample(self, turn: Turn, readings: dict[Side, list[Event]], counts: Sequence[int]) -> None:
+        """One sample per side for each count, in blocks of ABBA or BAAB."""
+        order: list[Side] = []
+        for index, count in enumerate(counts):
+            order = order[::-1] if index % 2 else self._shuffled(readings)
+            for side in order:
+                answers = self._ask(turn, [side], "sample", do="sample", count=count, core=self._core)
+                if side in answers:
+                    readings[side].append(answers[side])
+                    # Cores differ in speed, so the next sample starts where this one ended. That would
+                    # crowd a benchmark with several threads, whose others stay where they are.
+                    self._threaded |= not _one_thread(readings[side])
+                    self._core = None if self._threaded else answers[side]["core"]
+
+    def _ask(self, turn: Turn, sides: Iterable[Side], expected: str, **order: object) -> dict[Side, Event]:
+        """Gives the expected answers. Any other becomes that side's problem, and it is asked no more."""
+        asked = self._shuffled(side for side in sides if side not in turn.problems)
+        for side in asked:
+            self._workers[side].send(**order)
+        answers = {}
+        for side in asked:
+            worker = self._workers[side]
+            try:
+                event = worker.receive(self._timeout)
+                if event["event"] == "ended":
+                    raise WorkerLost(f"It stopped the whole suite.\n{worker.output()}")
+            except WorkerLost as error:
+                worker.close()
+                self.lost[side] = str(error)
+                turn.problems[side] = Problem("failed", str(error))
+                continue
+            if event["event"] == "done" and event["status"] != "passed":
+                turn.problems[side] = Problem(event["status"], event["message"])
+            elif event["event"] == expected:
+                answers[side] = event
+            else:
+                turn.problems[side] = Problem("skipped", "It passed without timing anything.")
+        return answers
+
+    def _shuffled(self, sides: Iterable[Side]) -> list[Side]:
+        listed = list(sides)
+        self._chance.shuffle(listed)
+        return listed
+
+    def finish(self) -> list[Event]:
+        """After the last benchmark, let the workers tidy up. Gives the libraries that each had loaded."""
+        reports = []
+        for side, worker in self._workers.items():
+            if side not in self.lost:
+                with contextlib.suppress(WorkerLost):
+                    reports.append(worker.receive(_END_TIMEOUT)["libraries"])
+        return reports
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()

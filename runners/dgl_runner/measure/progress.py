@@ -1,0 +1,53 @@
+"""The lines that say how far a comparison has come."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from dgl_runner.measure.stats import LOOKS
+from dgl_runner.measure.suite import SuiteRun
+
+_QUIET_SECONDS = 5.0
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def _longest_left(run: SuiteRun) -> float:
+    """How long a suite goes on if none of its benchmarks stops early."""
+    left = [(LOOKS[-1] - len(benchmark.pairs), benchmark.seconds) for benchmark in run.open]
+    rounds = max((pairs for pairs, _ in left), default=0)
+    return max(0.0, min(run.budget_left, rounds * run.overhead + sum(pairs * each for pairs, each in left)))
+
+
+class Progress:
+    def __init__(self, runs: Sequence[SuiteRun], say: Callable[[str], None]) -> None:
+        self._runs, self._say = runs, say
+        self._total = sum(len(run.benchmarks) for run in runs)
+        self._said = time.monotonic()
+
+    def _due(self) -> bool:
+        return time.monotonic() - self._said >= _QUIET_SECONDS
+
+    def _tell(self, line: str) -> None:
+        self._said = time.monotonic()
+        self._say(line)
+
+    def rehearsing(self) -> None:
+        if self._due():
+            done = sum(b.seconds > 0 or b.verdict is not None for run in self._runs for b in run.benchmarks)
+            self._tell(f"Rehearsed {done:,} of {counted(self._total, 'benchmark')}.")
+
+    def measuring(self, pair: int, force: bool = False) -> None:
+        undecided = sum(len(run.open) for run in self._runs) if force or self._due() else 0
+        if undecided:
+            self._tell(
+                f"Pair {pair} of up to {LOOKS[-1]}: {undecided:,} of {counted(self._total, 'benchmark')} "
+                f"undecided, at most about {duration(sum(map(_longest_left, self._runs)))} left."
+            )

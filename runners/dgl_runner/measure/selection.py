@@ -1,0 +1,54 @@
+"""Which benchmarks the items of a selection, or of `exclude`, stand for. Pure."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import re2
+
+from dgl_runner.measure.plan import MeasureError
+
+MAX_ITEM_CHARS = 1000
+
+
+def takes_everything(items: Sequence[str]) -> bool:
+    return not items or any(item.casefold() == "all" for item in items)
+
+
+def matching(item: str, names: Mapping[str, Collection[str]]) -> set[str]:
+    """Tries the item as a suite's name, then as a substring, then as a pattern. `names` is by suite."""
+    if len(item) > MAX_ITEM_CHARS:
+        raise MeasureError(f"`{item[:40]}…` has {len(item):,} characters; the limit is {MAX_ITEM_CHARS:,}.")
+    if item in names:
+        return set(names[item])
+    everything = [name for suite in names.values() for name in suite]
+    if not item:
+        return set()
+    if found := {name for name in everything if item in name}:
+        return found
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern = re2.compile(item, options)
+    except (re2.error, UnicodeError):
+        return set()
+    return {name for name in everything if pattern.search(name)}
+
+
+def nothing_matches(item: str, names: Mapping[str, Collection[str]], other_suites: Iterable[str]) -> str:
+    others = list(other_suites)
+    if item in others:
+        return f"`{item}` is a suite, but not one of the benchmark suites of this run"
+    full = [name for suite in names.values() for name in suite]
+    parts = {part for name in full for part in re.split(r"[.\[\]]", name) if part}
+    parts |= {part.removeprefix("test_") for part in parts}
+    # The first of equally near candidates wins, so a suite's name comes before the parts.
+    nearest, best = None, 0.6
+    matcher = difflib.SequenceMatcher(b=item.casefold())
+    for candidate in [*names, *others, *sorted(parts), *full]:
+        matcher.set_seq1(candidate.casefold())
+        if matcher.real_quick_ratio() > best and matcher.quick_ratio() > best and matcher.ratio() > best:
+            nearest, best = candidate, matcher.ratio()
+    if nearest is not None:
+        return f"nothing matches `{item}`; did you mean `{nearest}`?"
+    return f"nothing matches `{item}`; the suites are {', '.join(f'`{s}`' for s in [*names, *others])}"

@@ -1,0 +1,115 @@
+"""Prepares what each side of a suite runs in: its variables, its virtual environment and its set-up."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgl_runner.environment import TOKEN_VARIABLE, SetupError, find_interpreter, job_variables, shell_command
+from dgl_runner.measure.guard import APART, Guard
+from dgl_runner.measure.plan import Checkout, MeasureError, Plan
+from dgl_runner.protocol import BenchmarkSuite, Side
+
+SIDES: tuple[Side, Side] = ("base", "head")
+_MAX_LINE_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one side of a suite runs."""
+
+    side: Side
+    checkout: Path
+    python: str
+    variables: dict[str, str]
+    venv: Path | None
+    failure: str | None
+    """Why its set-up failed."""
+
+    def owns(self, path: str) -> bool:
+        file = Path(path)
+        homes = [self.checkout] if self.venv is None else [self.checkout, self.venv]
+        return file.is_absolute() and any(file.resolve().is_relative_to(home) for home in homes)
+
+
+class Sites:
+    """Makes each distinct environment once per side."""
+
+    def __init__(self, plan: Plan, guard: Guard, cleanup: ExitStack, say: Callable[[str], None]) -> None:
+        self._plan, self._guard, self._cleanup, self._say = plan, guard, cleanup, say
+        self._made: dict[object, Site] = {}
+
+    def get(self, suite: BenchmarkSuite, side: Side) -> Site:
+        key = (side, tuple(suite.env), suite.venv, tuple(suite.setup), suite.shell)
+        if key not in self._made:
+            try:
+                self._made[key] = self._make(suite, side)
+            except SetupError as error:
+                raise MeasureError(f"Suite `{suite.name}` cannot be set up. {error}") from error
+        return self._made[key]
+
+    def _make(self, suite: BenchmarkSuite, side: Side) -> Site:
+        plan = self._plan
+        checkout: Checkout = getattr(plan, side)
+        variables = job_variables(
+            checkout.path,
+            plan.scratch / side,
+            plan.python,
+            {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
+            {**plan.variables, "DGL_SIDE": side, "GIT_COMMIT": checkout.commit},
+            suite.env,
+            suite.venv,
+        )
+        python, venv = str(find_interpreter(plan.python)), None
+        if suite.venv:
+            venv = Path(variables["VIRTUAL_ENV"]).resolve()
+            python = shutil.which("python", path=variables["PATH"]) or python
+        failure = None
+        for script in suite.setup:
+            self._say(f"Setting up the {side}: {script}")
+            argv = shell_command(script, suite.shell, plan.scratch / side)
+            code, last = self._run(argv, checkout.path, variables)
+            if code != 0:
+                command = script.strip().partition("\n")[0][:200]
+                failure = f"The set-up command `{command}` ended with exit code {code}. {last}".strip()
+                break
+        return Site(side, checkout.path, python, variables, venv, failure)
+
+    def _run(self, argv: list[str], folder: Path, variables: dict[str, str]) -> tuple[int, str]:
+        """Gives the exit code and the last line printed. A server that it leaves lasts until the end."""
+        descriptor, log = tempfile.mkstemp(prefix="setup-", dir=self._plan.scratch)
+        with os.fdopen(descriptor, "wb") as output, Path(log).open("rb") as printed:
+            try:
+                process = subprocess.Popen(
+                    argv,
+                    cwd=folder,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    **APART,
+                )
+            except OSError as error:
+                raise SetupError(f"The shell `{argv[0]}` cannot be started: {error.strerror}.") from error
+            self._guard.watch(process.pid)
+            self._cleanup.callback(process.wait)
+            self._cleanup.callback(self._guard.end, process.pid)
+            last, pending = "", b""
+            while True:
+                code = process.poll()
+                end = os.fstat(printed.fileno()).st_size
+                while printed.tell() < end or (pending and code is not None):
+                    pending += printed.readline(_MAX_LINE_BYTES)
+                    if pending.endswith(b"\n") or len(pending) >= _MAX_LINE_BYTES or code is not None:
+                        line, pending = pending.decode(errors="replace").rstrip(), b""
+                        self._say(line)
+                        last = line[:500] or last
+                if code is not None:
+                    self._guard.release_if_idle(process.pid)
+                    return code, last
+                time.sleep(0.02)

@@ -1,0 +1,189 @@
+"""One suite within a comparison: finding its benchmarks, rehearsing them, and measuring them pair by pair."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from dgl_runner.measure.benchmark import Benchmark
+from dgl_runner.measure.forking import IncubatorLost, Incubators, Recipe, recipe_for
+from dgl_runner.measure.guard import Guard
+from dgl_runner.measure.pairs import Pair, Problem, Turn
+from dgl_runner.measure.plan import MeasureError
+from dgl_runner.measure.sides import Site
+from dgl_runner.measure.workers import Event, Launch, fresh_launch
+from dgl_runner.protocol import BenchmarkSuite, Side
+
+
+def _fresh() -> Launch:
+    return fresh_launch(random.SystemRandom().randrange(1, 2**32))
+
+
+def _problem_of(name: str, collected: Event) -> Event | None:
+    """The problem of the module or folder that a benchmark is in."""
+    problems: dict[str, Event] = collected["problems"]
+    return next(
+        (p for module, p in problems.items() if f"{name}.".startswith(f"{module}.") or not module), None
+    )
+
+
+class SuiteRun:
+    def __init__(
+        self,
+        suite: BenchmarkSuite,
+        sites: Mapping[Side, Site],
+        scratch: Path,
+        guard: Guard,
+        incubators: Incubators,
+    ) -> None:
+        self.suite = suite
+        self._sites, self._scratch, self._guard, self._incubators = sites, scratch, guard, incubators
+        self.benchmarks: list[Benchmark] = []
+        self.unreadable: list[Benchmark] = []
+        """What stands in for the head's modules that gave no benchmarks, or for the whole suite."""
+        self._no_base: dict[str, str] = {}
+        self._base_names: dict[str, None] = {}
+        self._head: Event = {"names": [], "problems": {}}
+        self._recipe: Recipe | None = None
+        self.spent = 0.0
+        self.overhead = 0.0
+        """How long its last pair took to start and end."""
+
+    @property
+    def open(self) -> list[Benchmark]:
+        return [benchmark for benchmark in self.benchmarks if benchmark.verdict is None]
+
+    @property
+    def budget_left(self) -> float:
+        return float("inf") if self.suite.budget is None else self.suite.budget - self.spent
+
+    def _collect(self, sites: Mapping[Side, Site]) -> Pair:
+        with closing(Pair(self.suite, self._scratch, self._guard)) as pair:
+            pair.start(_fresh(), {side: site for side, site in sites.items() if site.failure is None}, [])
+            pair.finish()
+        return pair
+
+    def survey_old_files(self) -> None:
+        """Note what the base's own benchmark files hold, while they are in place."""
+        base = self._sites["base"]
+        if (base.checkout / self.suite.path).exists() and (old := self._collect({"base": base}).collected):
+            self._base_names.update(dict.fromkeys(old["base"]["names"]))
+
+    def survey(self) -> None:
+        """Find the benchmarks, and check where each side takes its code from."""
+        name, head = self.suite.name, self._sites["head"]
+        if head.failure is not None:
+            self.unreadable.append(Benchmark(name, "", "failed", head.failure))
+            return
+        if (head.checkout / self.suite.path).exists():
+            pair = self._collect(self._sites)
+            if "head" in pair.lost:
+                message = f"Its benchmarks could not be collected. {pair.lost['head']}"
+                self.unreadable.append(Benchmark(name, "", "failed", message))
+                return
+            self._take_in(pair)
+        elif not self._base_names:
+            raise MeasureError(f"The `path` of suite `{name}`, `{self.suite.path}`, does not exist.")
+        self.benchmarks = [Benchmark(name, each) for each in self._head["names"]]
+        for module, problem in self._head["problems"].items():
+            self.unreadable.append(Benchmark(name, module, problem["status"], problem["message"]))
+        present = set(self._head["names"])
+        for each in self._base_names:
+            if each not in present and _problem_of(each, self._head) is None:
+                self.benchmarks.append(Benchmark(name, each, "removed"))
+
+    def _take_in(self, pair: Pair) -> None:
+        self._head = pair.collected["head"]
+        for side in sorted(pair.collected, reverse=True):
+            self._check_imports(side, pair.collected[side])
+        base = pair.collected.get("base")
+        if base is None:
+            why = self._sites["base"].failure or pair.lost["base"]
+            self._no_base = dict.fromkeys(self._head["names"], f"The suite does not start on the base. {why}")
+            return
+        self._base_names.update(dict.fromkeys(base["names"]))
+        for name in set(self._head["names"]) - set(base["names"]):
+            problem = _problem_of(name, base)
+            why = f"On the base its module {problem['status']}: {problem['message']}" if problem else ""
+            self._no_base[name] = why
+        self._recipe = recipe_for(self._sites, pair.collected)
+
+    def _check_imports(self, side: Side, collected: Event) -> None:
+        for package, origins in collected["origins"].items():
+            if foreign := [origin for origin in origins if not self._sites[side].owns(origin)]:
+                raise MeasureError(
+                    f"In suite `{self.suite.name}` the {side} imports `{package}` from `{foreign[0]}`, "
+                    "which is outside its own checkout and venv. Put the checkout's copy on "
+                    "`PYTHONPATH` in `env`, or install it in `setup` with `venv: true`."
+                )
+            if not origins and side == "head" and not collected["problems"]:
+                raise MeasureError(
+                    f"Suite `{self.suite.name}` lists `{package}` in `imports`, but cannot import it."
+                )
+
+    def rehearse(self, progress: Callable[[], None]) -> None:
+        """Run everything once and keep no sample: this fills caches on disk, and finds paces and failures."""
+        both = [benchmark for benchmark in self.open if benchmark.name not in self._no_base]
+        alone = [benchmark for benchmark in self.open if benchmark.name in self._no_base]
+        self._rehearse(both, self._sites, progress)
+        recipe, self._recipe = self._recipe, None
+        if recipe is not None and (failed := [b for b in both if b.verdict == "failed"]):
+            # A fork is not quite a fresh process. Only a failure that also happens in a fresh one counts.
+            self._rehearse(failed, self._sites, progress)
+            if any(benchmark.verdict != "failed" for benchmark in failed):
+                recipe = None
+        self._rehearse(alone, {"head": self._sites["head"]}, progress)
+        self._recipe = recipe
+
+    def _rehearse(
+        self, chosen: list[Benchmark], sites: Mapping[Side, Site], progress: Callable[[], None]
+    ) -> None:
+        for benchmark, turn in self._turns(chosen, sites):
+            benchmark.verdict, benchmark.message = None, ""
+            benchmark.rehearsed(turn, self._no_base.get(benchmark.name))
+            progress()
+
+    def measure(self, progress: Callable[[], None]) -> None:
+        """Add one pair to every benchmark that has no verdict yet."""
+        for benchmark, turn in self._turns(self.open, self._sites):
+            benchmark.measured(turn)
+            progress()
+
+    def _turns(self, chosen: list[Benchmark], sites: Mapping[Side, Site]) -> Iterator[tuple[Benchmark, Turn]]:
+        """Run each benchmark once, while the budget lasts. After a crash or a hang, a new pair takes over."""
+        waiting = chosen[::-1]
+        while waiting and self.budget_left > 0:
+            began, before = time.monotonic(), self.spent
+            with closing(self._start(sites, [benchmark.name for benchmark in reversed(waiting)])) as pair:
+                if pair.lost:
+                    problems = {side: Problem("failed", why) for side, why in pair.lost.items()}
+                    yield from ((benchmark, Turn(None, problems=problems)) for benchmark in reversed(waiting))
+                    return
+                self.overhead = pair.start_seconds
+                while waiting and not pair.lost and self.budget_left > 0:
+                    benchmark, turn_began = waiting.pop(), time.monotonic()
+                    turn = pair.take_turn(benchmark.pace)
+                    benchmark.seconds = time.monotonic() - turn_began
+                    self.spent = before + time.monotonic() - began
+                    yield benchmark, turn
+                if not waiting and len(reports := pair.finish()) == 2 and self._recipe is not None:
+                    self._recipe.learn(reports)
+
+    def _start(self, sites: Mapping[Side, Site], names: Sequence[str]) -> Pair:
+        forked = self._incubators.launch(self._recipe) if self._recipe is not None else None
+        if forked is None:
+            self._recipe = None
+        pair = Pair(self.suite, self._scratch, self._guard)
+        try:
+            pair.start(forked or _fresh(), sites, names)
+            if forked is None or not pair.lost:
+                return pair
+        except IncubatorLost:
+            pass
+        except BaseException:
+            pair.close()
+            raise
+        pair.close()
+        self._recipe = None
+        return self._start(sites, names)

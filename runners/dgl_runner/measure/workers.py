@@ -1,0 +1,143 @@
+"""The driver's end of a worker: starts it, talks to it within a time limit, and ends it."""
+
+import contextlib
+import json
+import queue
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from dgl_runner.measure.guard import APART, Guard
+from dgl_runner.measure.plan import MeasureError
+from dgl_runner.measure.sides import Site
+
+BOOT = Path(__file__).parent / "inside" / "boot.py"
+_MAX_EVENT_BYTES = 64 * 2**20
+_LOG_TAIL_BYTES = 2500
+
+Event = dict[str, Any]
+
+
+class Process(Protocol):
+    """As much of `Popen` as a worker needs."""
+
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+    def wait(self) -> object: ...
+
+
+Launch = Callable[[Site, IO[bytes]], Process]
+"""Starts a worker at a site, with its output going to a log."""
+
+
+class WorkerLost(Exception):
+    """A worker crashed or hung. The message says which, for a user."""
+
+
+def fresh_launch(hash_seed: int) -> Launch:
+    def launch(site: Site, log: IO[bytes]) -> Process:
+        try:
+            return subprocess.Popen(
+                [site.python, str(BOOT), "worker"],
+                cwd=site.checkout,
+                env={"PYTHONHASHSEED": str(hash_seed), **site.variables},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                **APART,
+            )
+        except OSError as error:
+            raise MeasureError(
+                f"The interpreter `{site.python}` cannot be started: {error.strerror}."
+            ) from error
+
+    return launch
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "stopped answering"
+    with contextlib.suppress(ValueError):
+        return f"was killed by {signal.Signals(-code).name}"
+    return f"ended with exit code {code}"
+
+
+class Worker:
+    def __init__(self, launch: Launch, site: Site, job: Event, scratch: Path, guard: Guard) -> None:
+        self._guard = guard
+        self._folder = Path(tempfile.mkdtemp(prefix="worker-", dir=scratch))
+        with (self._folder / "log").open("ab") as log:
+            self._process = launch(site, log)
+        guard.watch(self._process.pid)
+        self._closed = False
+        # Threads, because Windows cannot wait for a pipe with a time limit.
+        self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+        threading.Thread(target=self._read, daemon=True).start()
+        self.send(**job, scratch=str(self._folder))
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with contextlib.suppress(OSError, ValueError), self._process.stdout as lines:
+            while line := lines.readline(_MAX_EVENT_BYTES):
+                # A start-up script of the project's may print before the worker takes stdout for itself.
+                if (start := line.find(b'{"event": ')) >= 0:
+                    self._events.put(json.loads(line[start:]))
+        self._events.put(None)
+
+    def send(self, **order: object) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError):  # `receive` will tell how it died.
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def receive(self, timeout: float) -> Event:
+        deadline = time.monotonic() + timeout
+        gone = False
+        while True:
+            try:
+                event = self._events.get(timeout=0.25)
+            except queue.Empty:
+                # A dead worker's children may hold its pipe open.
+                if gone:
+                    raise self._crash() from None
+                gone = self._process.poll() is not None
+                if not gone and time.monotonic() > deadline:
+                    raise WorkerLost(
+                        f"It hung: no answer came within the `timeout` of {timeout:g} s."
+                    ) from None
+                continue
+            if event is None:
+                raise self._crash()
+            return event
+
+    def _crash(self) -> WorkerLost:
+        deadline = time.monotonic() + 2
+        while (code := self._process.poll()) is None and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return WorkerLost(f"Its process {_describe_exit(code)}.\n{self.output()}".strip())
+
+    def output(self) -> str:
+        """The end of what it printed."""
+        with (self._folder / "log").open("rb") as log:
+            log.seek(max(0, log.seek(0, 2) - _LOG_TAIL_BYTES))
+            return log.read().decode(errors="replace").strip()
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._guard.end(self._process.pid)
+        self._closed = True
+        self._process.wait()
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
