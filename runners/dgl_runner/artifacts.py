@@ -85,6 +85,8 @@ def _selected(workspace: Path, patterns: Iterable[str], note: Callable[[str], No
 
     for pattern in patterns:
         found = paths.matches(workspace, pattern)
+        if PurePath(pattern).parts[:1] != (".git",):
+            found = [path for path in found if not path.is_relative_to(workspace / ".git")]
         if not found:
             note(f'The artifact pattern "{pattern}" matches nothing.')
         for match in found:

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 def run_attempt(host: Host, assignment: Assignment) -> None:
     _log.info("Attempt %d: %s", assignment.attempt_id, assignment.title)
     with contextlib.closing(AttemptClient(host.url, assignment)) as client:
-        lease = Lease(client, assignment.lease)
+        lease = Lease(AttemptClient(host.url, assignment), assignment.lease)
         try:
             result = _deliver(_run_logged(host, assignment, client, lease), client, lease)
             _log.info("Attempt %d: %s", assignment.attempt_id, f"{result.outcome}. {result.message}".strip())

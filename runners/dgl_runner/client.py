@@ -98,6 +98,14 @@ class _Routes:
         return Unavailable(message) if status >= 500 or status in (408, 429) else Refused(status, message)
 
 
+def _bulk(body: bytes, content_type: str) -> dict[str, Any]:
+    """A body that is freed once sent. httpx keeps plain bytes in a cycle, until the next collection."""
+    return {
+        "content": iter([body]),
+        "headers": {"Content-Type": content_type, "Content-Length": str(len(body))},
+    }
+
+
 def _service_message(response: httpx.Response) -> str | None:
     """None when the answer is not the service's own, but that of a proxy or of another server."""
     try:
@@ -146,7 +154,9 @@ class AttemptClient(_Routes):
 
     def send_log(self, offset: int, data: bytes) -> int:
         """Offer a piece of the log, and learn how much of the log the service holds."""
-        body = self._call("POST", "log", params={"offset": offset}, content=zstandard.compress(data))
+        body = self._call(
+            "POST", "log", params={"offset": offset}, **_bulk(zstandard.compress(data), "application/zstd")
+        )
         return _parse(protocol.LogReceipt, body).size
 
     def upload_artifacts(self, archive: Path, check: Callable[[], None]) -> None:
@@ -166,7 +176,7 @@ class AttemptClient(_Routes):
                 file.write(piece)
 
     def send_result(self, body: bytes) -> None:
-        self._call("POST", "result", content=body, headers=_JSON, timeout=_UPLOAD_TIMEOUT)
+        self._call("POST", "result", timeout=_UPLOAD_TIMEOUT, **_bulk(body, "application/json"))
 
     def _failure(self, response: httpx.Response) -> Exception:
         failure = super()._failure(response)

@@ -20,6 +20,7 @@ MAX_FILE_BYTES = 256 * 2**20
 _SEVERITY: dict[Outcome, int] = {"skipped": 0, "passed": 1, "failed": 2, "error": 3}
 # Colours, also as pytest and jest spell them in XML, which has no escape character.
 _COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")
+_LEADING_BLANKS = re.compile(rb"(?:\xef\xbb\xbf)?\s+(?=<)")
 _STACK_FRAME = re.compile(r"^[ \t]+at \S", re.MULTILINE)
 
 
@@ -77,6 +78,9 @@ def _cases(path: Path) -> Iterator[CaseResult]:
         raise _Unreadable("it is empty")
     try:
         with path.open("rb") as file:
+            # XML allows no blank line before its declaration, but scripts that write it leave some.
+            blank = _LEADING_BLANKS.match(file.read(4096))
+            file.seek(blank.end() if blank else 0)
             yield from _walk(iterparse(file, events=("start", "end")))
     except DefusedXmlException as error:
         raise _Unreadable("it declares XML entities, which are not allowed") from error

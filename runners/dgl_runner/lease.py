@@ -10,6 +10,7 @@ _LONGEST_WAIT = 20
 
 class Lease:
     def __init__(self, client: AttemptClient, seconds: float) -> None:
+        """Takes `client` over: no other thread can know when it is safe to close."""
         self._client = client
         self._seconds = seconds
         self._wait = min(seconds / 4, _LONGEST_WAIT)
@@ -40,10 +41,8 @@ class Lease:
                 self.pause(max(0, began + min(self._wait, 1) - time.monotonic()))
         except AttemptOver as error:
             self.end(str(error))
-        except RuntimeError:
-            # The client was closed under this thread; that is only right once the attempt is over.
-            if not self._over.is_set():
-                raise
+        finally:
+            self._client.close()
 
     def _renew(self) -> None:
         # Twice the wait: a connection that went silent is replaced while the lease still holds.

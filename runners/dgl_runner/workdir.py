@@ -46,6 +46,7 @@ class WorkDir:
         return self.path / "git" / ("trusted" if trusted else "untrusted") / f"{name}.git"
 
     def new_job_folder(self) -> Path:
+        self.path.mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(prefix=_JOB_PREFIX, dir=self.path))
 
     def remove_job_folders(self) -> None:
