@@ -1,0 +1,57 @@
+"""The runner's part in a comparison. The measuring itself is tested in `measure/`."""
+
+import psutil
+import pytest
+
+from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork
+from tests.runners.rig import is_alive
+from tests.runners.service_double import until
+
+BENCHMARK = """
+import os
+import lib
+
+def test_work(benchmark):
+    assert "PRIVATE" not in os.environ and os.environ["CI"] == "true"
+    benchmark(lib.work)
+"""
+
+
+def compare(service, base, **suite):
+    suite = BenchmarkSuite(name="kernel", kind="pytest-benchmark", path="perf", **suite)
+    return service.offer(BenchmarkWork(suites=[suite], selection=["all"]), base_commit=base)
+
+
+@pytest.fixture(scope="module")
+def base(served):
+    files = {"lib.py": "def work():\n    return sum(range(1000))\n", "perf/test_lib.py": BENCHMARK}
+    base = served.repository.commit(files)
+    served.repository.commit({"lib.py": "def work():\n    return sum(range(20000))\n"})
+    return base
+
+
+@pytest.mark.slow
+def test_head_is_compared_with_base(served, base):
+    attempt = compare(served, base, imports=["lib"], env=[("PYTHONPATH", "${WORKSPACE}")])
+    result = attempt.wait()
+    assert [(b.suite, b.verdict) for b in result.benchmarks] == [("kernel", "slower")], attempt.text
+    assert attempt.output
+
+
+def test_a_comparison_that_dies_is_an_error_and_leaves_no_process(served, base, tmp_path):
+    attempt = compare(
+        served, base, setup=[f"echo $$ > {tmp_path}/new; mv {tmp_path}/new {tmp_path}/pid; sleep 600"]
+    )
+    until((tmp_path / "pid").exists)
+    pid = int((tmp_path / "pid").read_text())
+    (keeper,) = psutil.Process(served.runner.process.pid).children()
+    (measure,) = keeper.children()
+    measure.kill()
+    assert attempt.wait().outcome == "error"
+    assert attempt.result.message == "The comparison was killed by SIGKILL and left no result."
+    assert not is_alive(pid)
+
+
+def test_a_comparison_needs_a_base(served):
+    result = compare(served, None).wait()
+    assert (result.outcome, "without naming a base commit" in result.message) == ("error", True)

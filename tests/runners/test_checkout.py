@@ -1,0 +1,104 @@
+import random
+import shutil
+
+import pytest
+
+from tests.runners.service_double import refusal
+
+
+def test_the_pinned_commit_is_tested_after_its_branch_has_moved(served):
+    repository = served.repository
+    repository.git("tag", "v1")
+    pinned = repository.commit({"README": "pinned\n"})
+    repository.git("update-ref", "refs/dgl-bot/kept", pinned)
+    repository.git("reset", "--hard", "v1")
+    moved = repository.commit({"README": "forced\n"})
+    attempt = served.stage(
+        "cat README; git rev-parse HEAD origin/main",
+        "git describe --tags --abbrev=0; git rev-list --count HEAD",
+        "git remote get-url origin; git status --porcelain",
+        commit=pinned,
+    )
+    assert attempt.wait().outcome == "succeeded"
+    assert attempt.output == ["pinned", pinned, moved, "v1", "2", "https://forge.example/lab/tool.git"]
+
+
+def test_no_token_is_stored(served):
+    attempt = served.stage(f"! grep -r -e '-token[-]' '{served.runner.work_dir}'")
+    assert (attempt.wait().outcome, attempt.output) == ("succeeded", [])
+
+
+def test_later_jobs_fetch_little_but_trust_keeps_caches_apart(served):
+    served.repository.commit({"big": random.Random(0).randbytes(200_000).hex()})
+    first = served.stage("true")
+    first.wait()
+    served.repository.commit({"small": "change"})
+    second, untrusted = served.stage("test -s big -a -s small"), served.stage("true", trusted=False)
+    assert [attempt.wait().outcome for attempt in (second, untrusted)] == ["succeeded"] * 2
+    assert second.git_bytes < 10_000 < 200_000 < min(first.git_bytes, untrusted.git_bytes)
+
+
+def _remove_head(cache, blob):
+    (cache / "HEAD").unlink()
+
+
+def _empty_objects(cache, blob):
+    for path in (cache / "objects").rglob("*"):
+        if path.is_file():
+            path.unlink()
+            path.touch()
+
+
+def _lose_a_blob(cache, blob):
+    (cache / "objects" / blob[:2] / blob[2:]).unlink()
+
+
+def _leave_a_lock(cache, blob):
+    (cache / "refs/heads/main.lock").touch()
+
+
+@pytest.mark.parametrize("damage", [_remove_head, _empty_objects, _lose_a_blob, _leave_a_lock])
+def test_a_broken_cache_is_rebuilt(served, damage):
+    served.repository.commit({"old": damage.__name__})
+    served.stage("true").wait()
+    (cache,) = (served.runner.work_dir / "git/trusted").iterdir()
+    damage(cache, served.repository.git("rev-parse", "HEAD:old"))
+    served.repository.commit({"new": damage.__name__})
+    broken, mended = served.stage("cat old"), served.stage("true")
+    assert (broken.wait().outcome, broken.output) == ("succeeded", [damage.__name__])
+    assert "fetched afresh" in broken.text
+    assert mended.wait().outcome == "succeeded"
+    assert "fetched afresh" not in mended.text
+
+
+def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(served):
+    served.stage("true").wait()
+    served.faults["source.git"] = [refusal(503, "Busy.")] * 2
+    for attempt in (served.stage("echo ran"), served.stage("echo ran", commit="1" * 40)):
+        assert (attempt.wait().outcome, attempt.output) == ("abandoned", [])
+        assert attempt.result.message.startswith("The checkout failed: git fetch: ")
+    later = served.stage("true")
+    assert later.wait().outcome == "succeeded"
+    assert later.git_bytes < 10_000
+
+
+def test_a_ref_is_never_taken_for_a_commit(served):
+    result = served.stage("true", commit="main").wait()
+    assert (result.outcome, "not a full commit id" in result.message) == ("error", True)
+
+
+def test_each_job_has_a_fresh_folder_which_goes_with_its_read_only_files(served, tmp_path):
+    (tmp_path / "kept").touch()
+    first = served.stage(
+        f"mkdir -p a/b; touch a/b/c; ln -s '{tmp_path}' a/link; chmod 0 a/b/c a/b; chmod 500 a ."
+    )
+    second = served.stage("test ! -e a")
+    assert [attempt.wait().outcome for attempt in (first, second)] == ["succeeded"] * 2
+    served.runner.wait_until_clean()
+    assert (tmp_path / "kept").exists()
+
+
+def test_a_deleted_work_folder_is_made_again(served):
+    served.runner.wait_until_clean()
+    shutil.rmtree(served.runner.work_dir)
+    assert served.stage("cat README").wait().outcome == "succeeded"
