@@ -117,6 +117,8 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
                     run.survey_old_files()
         for run in runs:
             say(f"Collecting the benchmarks of {run.suite.name}.")
+            if not run.suite.imports:
+                say("It has no `imports`, so nothing checks that each side runs its own code.")
             run.survey()
         _select(plan, runs)
         yield runs, incubators

@@ -19,9 +19,9 @@ ADAPTERS = {"pytest-benchmark": "pytest_adapter"}
 DEFAULT_TIMEOUT = 600.0
 SAMPLE_SECONDS = 0.003
 """Short, so that the machine changes little between a sample and its partner."""
-SECONDS_PER_PAIR = 0.1
+SECONDS_PER_PAIR = 0.15
 """How long one pair samples one benchmark, unless a single block takes longer."""
-MAX_BLOCKS = 8
+MAX_BLOCKS = 12
 _LEAST_START_TIMEOUT = 120.0
 _END_TIMEOUT = 10.0
 _WORTH_WARMING = 0.1
@@ -212,7 +212,7 @@ class Pair:
         for side, worker in self._workers.items():
             if side not in self.lost:
                 with contextlib.suppress(WorkerLost):
-                    reports.append(worker.receive(_END_TIMEOUT)["libraries"])
+                    reports.append(worker.receive(self._timeout + _END_TIMEOUT)["libraries"])
         return reports
 
     def close(self) -> None:

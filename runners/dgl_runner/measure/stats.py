@@ -14,6 +14,7 @@ FEWEST_PAIRS = 4
 FALSE_ALARM_RATE = 0.05
 """For a whole comparison of identical code, whatever the number of benchmarks."""
 TRIM = 0.2
+_WIDEST_LOG = 100.0
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,14 @@ class Estimate:
 
 
 def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
-    """The one number that a pair contributes. Samples with the same index were taken back to back."""
-    return statistics.median(math.log(h / b) for b, h in zip(base, head, strict=True))
+    """The one number that a pair contributes. Samples with the same index were taken back to back.
+
+    It is the mean of the middle half: going first or second splits the ratios into two clusters, and a
+    median would jump between them.
+    """
+    ratios = sorted(math.log(h / b) for b, h in zip(base, head, strict=True))
+    cut = (len(ratios) + 1) // 4
+    return statistics.fmean(ratios[cut : len(ratios) - cut])
 
 
 def error_rate(benchmarks: int) -> float:
@@ -47,7 +54,9 @@ def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
     mean = statistics.fmean(winsorized)
     error = math.sqrt(sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1)))
     centre = statistics.fmean(kept)
-    reach = min(-float(stdtrit(len(kept) - 1, alpha / 2)) * error, 100.0)
+    # The textbook's `len(kept) - 1` misses up to twice as often as it claims in the far tails that we use.
+    freedom = len(kept) - 1 - cut / 2
+    reach = min(-float(stdtrit(freedom, alpha / 2)) * error, _WIDEST_LOG)
     return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
 
 

@@ -94,13 +94,15 @@ class Worker:
         self._events.put(None)
 
     def send(self, **order: object) -> None:
+        self._asked = time.monotonic()
         assert self._process.stdin is not None
         with contextlib.suppress(OSError):  # `receive` will tell how it died.
             self._process.stdin.write(json.dumps(order).encode() + b"\n")
             self._process.stdin.flush()
 
     def receive(self, timeout: float) -> Event:
-        deadline = time.monotonic() + timeout
+        """The next event. The time runs from the last order, so two sides that hang cost one timeout."""
+        deadline = self._asked + timeout
         gone = False
         while True:
             try:

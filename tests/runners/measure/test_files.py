@@ -1,0 +1,69 @@
+"""Which files both sides take from the head."""
+
+import pytest
+
+from dgl_runner.measure.files import Overlay, shared_paths
+from dgl_runner.measure.plan import MeasureError
+from dgl_runner.protocol import BenchmarkSuite
+
+TREE = [
+    "lib/__init__.py",
+    "lib/core.py",
+    "lib/test_inline.py",
+    "lib/tests/__init__.py",
+    "lib/tests/speed/__init__.py",
+    "lib/tests/speed/test_a.py",
+    "perf/api/test_b.py",
+    "src/tool.py",
+    "src/test_tool.py",
+]
+
+
+def shared(project, **settings):
+    for file in TREE:
+        project.write(file, "")
+    suite = BenchmarkSuite(name="s", kind="pytest-benchmark", **settings)
+    return sorted(path.as_posix() for path in shared_paths(suite, (project.folder / "head").resolve()))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"path": "perf/api/", "imports": ["tool"]}, ["perf/api"]),
+        ({"path": "./perf/api/test_b.py"}, ["perf/api/test_b.py"]),
+        ({"path": "perf/api", "root": "perf"}, ["perf"]),
+        ({"path": "lib/tests/speed/test_a.py", "imports": ["lib"]}, ["lib/tests"]),
+        ({"path": "lib/tests/speed"}, ["lib/tests"]),
+        ({"path": "lib", "imports": ["lib"]}, ["lib/test_inline.py", "lib/tests/speed/test_a.py"]),
+        ({"path": "src", "imports": ["tool"]}, ["src/test_tool.py"]),
+        ({"path": "src"}, ["src/test_tool.py"]),
+    ],
+)
+def test_the_code_under_test_is_never_shared(project, settings, expected):
+    assert shared(project, **settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"path": "../base"}, "outside the repository"),
+        ({"path": "perf", "root": "/"}, "outside the repository"),
+        ({"path": "perf", "root": "src"}, "not inside its `root`"),
+        ({"path": "perf", "root": "."}, "holds the code under test"),
+        ({"path": "lib/tests", "root": "lib", "imports": ["lib"]}, "holds the code under test"),
+    ],
+)
+def test_bad_paths_are_refused(project, settings, message):
+    with pytest.raises(MeasureError, match=message):
+        shared(project, **settings)
+
+
+def test_nothing_is_written_through_a_link_that_leaves_the_base(project):
+    project.write("perf/api/test_a.py", "", "head")
+    elsewhere = project.folder / "elsewhere"
+    elsewhere.mkdir()
+    base, head = ((project.folder / side).resolve() for side in ("base", "head"))
+    (base / "perf").symlink_to(elsewhere)
+    with pytest.raises(MeasureError, match="outside the repository"):
+        Overlay([(head / "perf/api").relative_to(head)], base, head, project.folder / "store")
+    assert not list(elsewhere.iterdir())
