@@ -36,10 +36,11 @@ MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
 MAX_NAME_CHARS = 1000
 MAX_MESSAGE_CHARS = 4000
+LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 
 Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
 Message = Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]
-Label = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
+Label = Annotated[str, Field(pattern=LABEL_PATTERN)]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT)]
 Side = Literal["base", "head"]
 Outcome = Literal["passed", "failed", "error", "skipped"]

@@ -1,0 +1,3 @@
+from dgl_bot.cli import main
+
+main()

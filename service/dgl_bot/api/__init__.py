@@ -1,0 +1,1 @@
+"""HTTP for machines: webhooks, REST and the runners' endpoints."""

@@ -1,0 +1,52 @@
+"""One shape for every refusal: `{"error": {"code": ..., "message": ...}}`."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from dgl_bot.builds.attempts import AttemptOverError
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class ErrorReply(BaseModel):
+    error: Problem
+
+
+class ApiError(HTTPException):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, message, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+        self.code = code
+
+
+def invalid(error: RequestValidationError | ValidationError) -> ApiError:
+    first = error.errors()[0]
+    return ApiError(422, "invalid", f"{'.'.join(map(str, first['loc']))[:200] or 'body'}: {first['msg']}")
+
+
+def _reply(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        error = invalid(error)
+    elif isinstance(error, AttemptOverError):
+        error = ApiError(410, "attempt_over", "This attempt is over.")
+    elif isinstance(error, ClientDisconnect):
+        error = ApiError(400, "incomplete", "The request was cut off.")
+    elif not isinstance(error, HTTPException):
+        error = ApiError(500, "internal", "The service failed; its log has the cause.")
+    assert isinstance(error, HTTPException)
+    code = error.code if isinstance(error, ApiError) else HTTPStatus(error.status_code).name.lower()
+    reply = ErrorReply(error=Problem(code=code, message=error.detail))
+    return JSONResponse(reply.model_dump(), error.status_code, error.headers)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, AttemptOverError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _reply)

@@ -1,0 +1,54 @@
+"""No request's body is read past a limit, and no answer is taken for another type than it states."""
+
+from dataclasses import dataclass
+
+from fastapi import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dgl_bot.api.errors import ApiError
+
+DEFAULT_BODY_BYTES = 2**20
+_HEADERS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"no-referrer"),  # a signed link must not travel on
+    (b"content-security-policy", b"default-src 'none'; style-src 'self'; frame-ancestors 'none'"),
+]
+
+
+@dataclass
+class _Allowance:
+    limit: int = DEFAULT_BODY_BYTES
+    used: int = 0
+
+    def check(self, size: int) -> None:
+        if size > self.limit:
+            raise ApiError(413, "too_large", f"The body is larger than {self.limit:,} bytes.")
+
+
+def allow_body(request: Request, limit: int) -> None:
+    """For a route that takes more than the default. Call it before reading."""
+    allowance: _Allowance = request.scope["allowance"]
+    allowance.limit = limit
+    declared = request.headers.get("content-length", "")
+    allowance.check(int(declared) if declared.isdecimal() else 0)
+
+
+class Guards:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        allowance = scope["allowance"] = _Allowance()
+
+        async def counted() -> Message:
+            message = await receive()
+            allowance.used += len(message.get("body", b""))
+            allowance.check(allowance.used)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        await self._app(scope, counted, with_headers)

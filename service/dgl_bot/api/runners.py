@@ -1,0 +1,138 @@
+"""The runners' endpoints. `dgl_runner.protocol` describes them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated
+
+from anyio import from_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ValidationError
+
+from dgl_bot.api.access import Id, RunnerToken, Secret, TheBot, same_secret
+from dgl_bot.api.errors import ApiError, invalid
+from dgl_bot.api.limits import allow_body
+from dgl_bot.builds import attempts, lifecycle, queue
+from dgl_runner import protocol
+
+router = APIRouter(prefix=protocol.ROOT, include_in_schema=False)
+# A frame of data that does not compress is a little larger than the data.
+_MAX_FRAME_BYTES = protocol.MAX_LOG_CHUNK_BYTES + 2**16
+
+
+async def _attempt_id(bot: TheBot, secret: Secret, attempt_id: Id) -> int:
+    if not same_secret(secret, bot.links.attempt_token(attempt_id)):
+        raise ApiError(401, "bad_token", "This needs the token that came with the attempt.")
+    return attempt_id
+
+
+AttemptId = Annotated[int, Depends(_attempt_id)]
+
+
+class _Version(BaseModel):
+    protocol: int
+
+
+async def _wait(event: asyncio.Event, deadline: float) -> bool:
+    """False once the deadline has passed."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await event.wait()
+        event.clear()
+    return asyncio.get_running_loop().time() < deadline
+
+
+@router.post("/hello")
+async def hello(bot: TheBot, token: RunnerToken, request: Request) -> protocol.Welcome:
+    body = await request.body()
+    try:
+        # The version is read alone first: another version's Hello may have another shape.
+        if (version := _Version.model_validate_json(body).protocol) != protocol.VERSION:
+            advice = (
+                f"The runner speaks protocol {version} and the service {protocol.VERSION}; upgrade the older."
+            )
+            raise ApiError(409, "protocol_mismatch", advice)
+        return await run_in_threadpool(queue.welcome, bot, token, protocol.Hello.model_validate_json(body))
+    except ValidationError as error:
+        raise invalid(error) from None
+    except queue.LabelsRefusedError as error:
+        raise ApiError(403, "labels_refused", str(error)) from None
+
+
+@router.post("/claim", response_model=None)
+async def claim(
+    bot: TheBot, token: RunnerToken, request: Request, body: protocol.Claim
+) -> protocol.Assignment | Response:
+    deadline = asyncio.get_running_loop().time() + body.wait
+    with bot.wakeups.event(lifecycle.JOBS_TOPIC) as woken:
+        while not await request.is_disconnected():
+            if bot.wakeups.closing:
+                raise ApiError(503, "stopping", "The service is stopping.")
+            try:
+                if assignment := await run_in_threadpool(queue.claim, bot, token, body):
+                    return assignment
+            except queue.UnknownRunnerError:
+                raise ApiError(404, "unknown_runner", "This runner is not known; say hello first.") from None
+            if not await _wait(woken, deadline):
+                break
+    return Response(status_code=204)
+
+
+@router.post("/attempts/{attempt_id}/heartbeat", status_code=204)
+async def heartbeat(bot: TheBot, attempt: AttemptId, body: protocol.Heartbeat) -> None:
+    deadline = asyncio.get_running_loop().time() + min(body.wait, bot.settings.lease / 2)
+    with bot.wakeups.event(lifecycle.attempt_topic(attempt)) as woken:
+        await run_in_threadpool(attempts.renew, bot, attempt)
+        if not bot.wakeups.closing and await _wait(woken, deadline):
+            await run_in_threadpool(attempts.check, bot, attempt)
+
+
+@router.post("/attempts/{attempt_id}/log")
+async def append_log(
+    bot: TheBot, attempt: AttemptId, request: Request, offset: Annotated[int, Query(ge=0)]
+) -> protocol.LogReceipt:
+    allow_body(request, _MAX_FRAME_BYTES)
+    frame = await request.body()
+    try:
+        return protocol.LogReceipt(
+            size=await run_in_threadpool(attempts.append_log, bot, attempt, offset, frame)
+        )
+    except ValueError as error:
+        raise ApiError(422, "invalid", str(error)) from None
+
+
+@router.put("/attempts/{attempt_id}/artifacts", status_code=204)
+def put_artifacts(bot: TheBot, attempt: AttemptId, request: Request) -> None:
+    allow_body(request, protocol.MAX_ARTIFACT_BYTES)
+    attempts.check(bot, attempt)
+    stream = request.stream()
+
+    async def next_piece() -> bytes:
+        return await anext(stream, b"")
+
+    def pieces() -> Iterator[bytes]:
+        while piece := from_thread.run(next_piece):
+            yield piece
+
+    attempts.keep_artifacts(bot, attempt, pieces())
+
+
+@router.get("/attempts/{attempt_id}/artifacts/{artifact_id}")
+def get_artifacts(bot: TheBot, attempt: AttemptId, artifact_id: Id) -> StreamingResponse:
+    with bot.db.read() as session:
+        blob = queue.received_artifacts(attempts.running(session, attempt).job).get(artifact_id)
+    if blob is None:
+        raise ApiError(404, "not_found", "These artifacts are not of a stage that this one needs.")
+    return StreamingResponse(bot.blobs.stream(blob), media_type="application/gzip")
+
+
+@router.post("/attempts/{attempt_id}/result", status_code=204)
+async def post_result(bot: TheBot, attempt: AttemptId, request: Request) -> None:
+    allow_body(request, protocol.MAX_RESULT_BYTES)
+    try:
+        result = await run_in_threadpool(protocol.Result.model_validate_json, await request.body())
+    except ValidationError as error:
+        raise invalid(error) from None
+    await run_in_threadpool(attempts.report, bot, attempt, result)

@@ -1,0 +1,1 @@
+"""What each event does, and the life of a build."""

@@ -1,0 +1,64 @@
+"""Which comments and commit statuses a change of a build calls for."""
+
+import hashlib
+
+from sqlalchemy import select
+
+from dgl_bot.bot import Change
+from dgl_bot.builds import outbox
+from dgl_bot.insight.failures import explain_failures
+from dgl_bot.reports import replies, results, statuses
+from dgl_bot.store.models import BenchmarkRecord, Build, Job, Pull
+
+_HISTORY = 20
+
+
+def say(change: Change, pull: Pull, body: str) -> None:
+    outbox.comment(change, pull.repo, pull.number, body)
+
+
+def build_started(change: Change, build: Build) -> None:
+    _build_status(change, build)
+    for job in build.jobs:
+        job_status(change, job)
+    if build.pull and build.kind == "regression":
+        say(change, build.pull, results.regression_started(build, change.bot.links))
+
+
+def job_status(change: Change, job: Job) -> None:
+    if job.build.kind == "ci":
+        outbox.status(change, job.build.repo, statuses.of_job(job, change.bot.links))
+
+
+def no_runner(change: Change, build: Build, jobs: list[Job]) -> None:
+    for job in jobs:
+        job_status(change, job)
+    if build.pull:
+        body = replies.no_runner(build, jobs, change.bot.settings.runner_wait)
+        outbox.comment(change, build.repo, build.pull.number, body, _sticky_marker(change, build, build.pull))
+
+
+def build_finished(change: Change, build: Build) -> None:
+    session = change.session
+    failures = explain_failures(session, build)
+    _build_status(change, build)
+    if not build.pull:
+        return
+    benchmarks = session.scalars(select(BenchmarkRecord).join(Job).filter_by(build_id=build.id)).all()
+    marker = _sticky_marker(change, build, build.pull)
+    earlier = select(Build).filter_by(pull_id=build.pull_id, command=build.command).where(Build.id < build.id)
+    history = session.scalars(earlier.order_by(Build.id.desc()).limit(_HISTORY)).all() if marker else []
+    body = results.result(build, failures, benchmarks, history, change.bot.links, change.bot.settings.name)
+    outbox.comment(change, build.repo, build.pull.number, body, marker)
+
+
+def _build_status(change: Change, build: Build) -> None:
+    outbox.status(change, build.repo, statuses.of_build(build, change.bot.links))
+
+
+def _sticky_marker(change: Change, build: Build, pull: Pull) -> str | None:
+    """CI has one sticky comment, and each distinct `run` its own, so that a push wipes no benchmark table."""
+    settings = change.bot.settings.repositories.get(build.repo)
+    if not settings or settings.comment_style != "sticky":
+        return None
+    return hashlib.sha256(f"{pull.nonce} {build.command}".encode()).hexdigest()[:32]

@@ -1,0 +1,121 @@
+"""What a runner sends during an attempt. Once the attempt is over, nothing that it sends changes anything."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import insert
+from sqlalchemy.orm import Session
+
+from dgl_bot.bot import Bot, Change
+from dgl_bot.builds import lifecycle
+from dgl_bot.insight.excerpt import TAIL_BYTES, telling_lines
+from dgl_bot.insight.failures import identity
+from dgl_bot.store import logs
+from dgl_bot.store.models import Attempt, BenchmarkRecord, CaseRecord, Job, LogChunk, SampleRecord
+from dgl_runner.protocol import MAX_LOG_BYTES, Result
+
+# Room for the runner's own words on why it cut the log.
+_LOG_LIMIT = MAX_LOG_BYTES + 2**20
+
+
+class AttemptOverError(Exception):
+    pass
+
+
+def running(session: Session, attempt_id: int) -> Attempt:
+    attempt = session.get(Attempt, attempt_id)
+    if attempt is None or attempt.status != "running":
+        raise AttemptOverError
+    return attempt
+
+
+def check(bot: Bot, attempt_id: int) -> None:
+    with bot.db.read() as session:
+        running(session, attempt_id)
+
+
+def renew(bot: Bot, attempt_id: int) -> None:
+    with bot.change() as change:
+        attempt = running(change.session, attempt_id)
+        attempt.lease_until, attempt.runner.seen_at = change.now + bot.settings.lease, change.now
+
+
+@contextmanager
+def _adopting(bot: Bot, blob: str) -> Iterator[Change]:
+    """A transaction that names a new blob. If it fails, the blob goes too."""
+    try:
+        with bot.change() as change:
+            yield change
+    except AttemptOverError:
+        bot.blobs.delete(blob)
+        raise
+
+
+def append_log(bot: Bot, attempt_id: int, offset: int, frame: bytes) -> int:
+    """Returns the log's size. Raises ValueError for a chunk that is not valid."""
+    size = len(logs.decompress(frame))
+    if offset + size > _LOG_LIMIT:
+        raise ValueError(f"A log holds at most {MAX_LOG_BYTES} bytes.")
+    blob = bot.blobs.put(f"logs/{attempt_id}", ".zst", [frame])
+    with _adopting(bot, blob) as change:
+        attempt = running(change.session, attempt_id)
+        if fits := size > 0 and offset == attempt.log_size:
+            change.session.add(LogChunk(attempt_id=attempt_id, start=offset, size=size, blob=blob))
+            attempt.log_size += size
+    if not fits:
+        bot.blobs.delete(blob)
+    return attempt.log_size
+
+
+def keep_artifacts(bot: Bot, attempt_id: int, archive: Iterable[bytes]) -> None:
+    blob = bot.blobs.put(f"artifacts/{attempt_id}", ".tar.gz", archive)
+    with _adopting(bot, blob) as change:
+        attempt = running(change.session, attempt_id)
+        replaced, attempt.artifacts_blob = attempt.artifacts_blob, blob
+    if replaced:
+        bot.blobs.delete(replaced)
+
+
+def report(bot: Bot, attempt_id: int, result: Result) -> None:
+    excerpt = _excerpt(bot, attempt_id) if result.outcome in ("failed", "timeout", "error") else ""
+    with bot.change() as change:
+        known = change.session.get(Attempt, attempt_id)
+        if known and known.status == "reported":
+            return
+        attempt = running(change.session, attempt_id)
+        if result.outcome != "abandoned":
+            attempt.job.excerpt = excerpt
+            _record_tests(change.session, attempt.job, result)
+            _record_benchmarks(change.session, attempt.job, result)
+        lifecycle.report(change, attempt, result)
+
+
+def _excerpt(bot: Bot, attempt_id: int) -> str:
+    with bot.db.read() as session:
+        size = session.get_one(Attempt, attempt_id).log_size
+        keys = logs.chunk_keys(session, attempt_id, size - TAIL_BYTES)
+    return telling_lines(b"".join(logs.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
+
+
+def _record_tests(session: Session, job: Job, result: Result) -> None:
+    job.test_counts = dict(Counter(case.outcome for case in result.tests))
+    rows = [
+        {
+            **case.model_dump(exclude={"flaky"}),
+            "job_id": job.id,
+            "identity": identity(job, case.classname, case.name),
+            "mark": "flaky" if case.flaky else None,
+        }
+        for case in result.tests
+    ]
+    if rows:
+        session.execute(insert(CaseRecord).execution_options(render_nulls=True), rows)
+
+
+def _record_benchmarks(session: Session, job: Job, result: Result) -> None:
+    for benchmark in result.benchmarks:
+        samples = [SampleRecord(base=pair.base, head=pair.head) for pair in benchmark.samples]
+        session.add(
+            BenchmarkRecord(**benchmark.model_dump(exclude={"samples"}), job_id=job.id, samples=samples)
+        )

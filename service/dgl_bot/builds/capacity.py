@@ -1,0 +1,68 @@
+"""Which runners there are, and which jobs they can take."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dgl_bot.bot import Bot
+from dgl_bot.files.settings import Instance, Settings
+from dgl_bot.store.models import Job, Runner, Token
+from dgl_runner.protocol import MAX_WAIT
+
+_BUILT_IN_LABELS = ("cpu", "gpu", "win64")
+_EC2_TYPE = re.compile(r"(?:(?P<gpu>gr?|p)|[cmrt])[0-9][a-z0-9-]{0,20}\.[a-z0-9-]{1,20}")
+_SILENCE_UNTIL_OFFLINE = MAX_WAIT + 30
+_TIME_TO_RECONNECT = 30
+
+
+def is_online(runner: Runner, now: float) -> bool:
+    return now - runner.seen_at < _SILENCE_UNTIL_OFFLINE
+
+
+def expected_runners(bot: Bot, session: Session, now: float) -> list[Runner]:
+    """Those online. Just after a start of the service, all that it knows: they have yet to reconnect."""
+    just_started = now - bot.started_at < _TIME_TO_RECONNECT
+    return [runner for runner in session.scalars(select(Runner)) if just_started or is_online(runner, now)]
+
+
+def can_take(runner: Runner, job: Job) -> bool:
+    allowed = runner.token.covers(job.build.repo) and (job.build.trusted or runner.token.untrusted)
+    return allowed and set(job.labels) <= set(runner.labels)
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The machines that a repository can count on, online or not."""
+
+    instances: dict[str, Instance]
+    label_sets: list[set[str]]
+
+    @classmethod
+    def read(cls, session: Session, settings: Settings, repo: str) -> "Offer":
+        tokens = session.scalars(select(Token).filter_by(role="runner"))
+        runners = session.scalars(select(Runner))
+        declared = [
+            *(instance.labels for instance in settings.instances.values()),
+            *(token.labels for token in tokens if token.covers(repo)),
+            *(runner.labels for runner in runners if runner.token.covers(repo)),
+        ]
+        return cls(settings.instances, [set(labels) for labels in declared])
+
+    def includes(self, labels: Collection[str]) -> bool:
+        return any(offered.issuperset(labels) for offered in self.label_sets)
+
+    @property
+    def labels(self) -> list[str]:
+        return sorted(set(_BUILT_IN_LABELS).union(*self.label_sets))
+
+    def resolve(self, name: str) -> Instance | None:
+        if name in self.instances:
+            return self.instances[name]
+        if name in self.labels:
+            return Instance(labels=[name])
+        if shaped := _EC2_TYPE.fullmatch(name):
+            return Instance(labels=["gpu" if shaped["gpu"] else "cpu"])
+        return None

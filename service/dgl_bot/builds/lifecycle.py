@@ -1,0 +1,207 @@
+"""Every change of state of a build, a job or an attempt. Each runs inside the caller's transaction."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from dgl_bot.bot import Change
+from dgl_bot.builds import announce, capacity
+from dgl_bot.reports import causes
+from dgl_bot.store.models import (
+    UNFINISHED,
+    Attempt,
+    AttemptStatus,
+    BenchmarkRecord,
+    Build,
+    BuildStatus,
+    Job,
+    JobStatus,
+    Pull,
+    Repository,
+    Runner,
+)
+from dgl_runner.protocol import Result
+
+JOBS_TOPIC = "jobs"
+MAX_ATTEMPTS = 3
+
+
+def attempt_topic(attempt_id: int) -> str:
+    return f"attempt:{attempt_id}"
+
+
+def unfinished_builds(change: Change, pull: Pull, command: str | None = None) -> Sequence[Build]:
+    query = select(Build).filter_by(pull_id=pull.id).where(Build.status.in_(UNFINISHED)).order_by(Build.id)
+    return change.session.scalars(query.filter_by(command=command) if command else query).all()
+
+
+def start(change: Change, build: Build, pull: Pull | None) -> None:
+    """Number, store and announce a planned build. One that was planned with a `reason` ends as an error."""
+    counter = pull or change.session.scalars(select(Repository).filter_by(repo=build.repo)).one()
+    counter.last_build_number += 1
+    build.number = counter.last_build_number
+    if pull:
+        _overtake(change, pull, build)
+    build.pull, build.status, build.created_at = pull, "queued", change.now
+    change.session.add(build)
+    change.session.flush()
+    if build.reason:
+        finish(change, build, "error", build.reason, build.message)
+        return
+    offer = capacity.Offer.read(change.session, change.bot.settings, build.repo)
+    for job in build.jobs:
+        if job.status == "waiting" and job.optional and not offer.includes(job.labels):
+            job.status, job.reason, job.message = "skipped", "optional", causes.not_offered(job.labels)
+    announce.build_started(change, build)
+    _advance(change, build)
+
+
+def _overtake(change: Change, pull: Pull, build: Build) -> None:
+    for older in unfinished_builds(change, pull, build.command):
+        finish(change, older, "overrun", "superseded", causes.overtaken_by_build(build.number))
+    # A push overruns a build before its successor exists, so the link is made here in either case.
+    alike = select(Build).filter_by(pull_id=pull.id, command=build.command)
+    previous = change.session.scalar(alike.order_by(Build.id.desc()).limit(1))
+    if previous and previous.reason == "superseded":
+        previous.superseded_by = build.number
+
+
+def finish(change: Change, build: Build, status: BuildStatus, reason: str | None, message: str = "") -> None:
+    """End a build, stopping whatever of it is unfinished."""
+    for job in build.jobs:
+        if job.status in UNFINISHED:
+            _end_job(change, job, "cancelled", reason, message)
+    build.status, build.reason, build.message, build.finished_at = status, reason, message, change.now
+    announce.build_finished(change, build)
+
+
+def lease(change: Change, job: Job, runner: Runner, claim_id: str) -> Attempt:
+    attempt = Attempt(
+        runner=runner,
+        claim_id=claim_id,
+        hardware=runner.hardware,
+        status="running",
+        started_at=change.now,
+        lease_until=change.now + change.bot.settings.lease,
+    )
+    job.attempts.append(attempt)
+    job.status, job.started_at, job.unserved_since = "running", change.now, None
+    job.build.status, job.build.started_at = "running", job.build.started_at or change.now
+    change.session.flush()
+    return attempt
+
+
+def report(change: Change, attempt: Attempt, result: Result) -> None:
+    """Take a runner's word on how its attempt ended."""
+    if result.outcome == "abandoned":
+        lose(change, attempt, result.message, "reported")
+        return
+    _end_attempt(change, attempt, "reported")
+    if result.outcome == "timeout":
+        time_out(change, attempt.job)
+    else:
+        _settle(change, attempt.job, result.outcome, None, result.message)
+
+
+def time_out(change: Change, job: Job) -> None:
+    _settle(change, job, "failed", "timeout", causes.stage_timed_out(job.timeout))
+
+
+def lose(change: Change, attempt: Attempt, cause: str, status: AttemptStatus = "lost") -> None:
+    """The attempt came to nothing through no fault of the code: try again, a bounded number of times."""
+    _end_attempt(change, attempt, status)
+    if len(attempt.job.attempts) >= MAX_ATTEMPTS:
+        _settle(change, attempt.job, "error", "lost", causes.attempts_lost(MAX_ATTEMPTS, cause))
+    else:
+        attempt.job.status = "queued"
+        change.wake.add(JOBS_TOPIC)
+
+
+def check_runners(change: Change, build: Build, runners: list[Runner]) -> None:
+    """Say so when no runner can take a queued job, and end the job when that has lasted too long."""
+    patience = change.bot.settings.runner_wait
+    untold = []
+    for job in build.jobs:
+        if job.status != "queued":
+            continue
+        if any(capacity.can_take(runner, job) for runner in runners):
+            job.unserved_since = None
+        elif job.unserved_since is None:
+            job.unserved_since = change.now
+            untold += [] if job.told_unserved else [job]
+            job.told_unserved = True
+        elif change.now - max(job.unserved_since, change.bot.started_at) >= patience:
+            _settle(change, job, "error", "no_runner", causes.no_runner_came(job, patience))
+    if untold:
+        announce.no_runner(change, build, untold)
+
+
+def prerequisites(job: Job) -> list[Job]:
+    """All that a job needs, directly or not, each after what it needs itself."""
+    by_name = {other.name: other for other in job.build.jobs}
+    found: dict[str, Job] = {}
+
+    def visit(names: list[str]) -> None:
+        for name in names:
+            if name not in found:
+                visit(by_name[name].needs)
+                found[name] = by_name[name]
+
+    visit(job.needs)
+    return list(found.values())
+
+
+def _settle(change: Change, job: Job, status: JobStatus, reason: str | None, message: str) -> None:
+    _end_job(change, job, status, reason, message)
+    if status == "failed" and job.build.fail_fast:
+        for other in job.build.jobs:
+            if other.status in UNFINISHED:
+                _end_job(change, other, "cancelled", "fail_fast", causes.did_not_pass(job.name))
+    _advance(change, job.build)
+
+
+def _advance(change: Change, build: Build) -> None:
+    queued = False
+    for job in build.jobs:
+        if job.status != "waiting":
+            continue
+        needed = prerequisites(job)
+        if blocker := next((other for other in needed if other.status in ("failed", "error")), None):
+            _end_job(change, job, "skipped", "needs", causes.did_not_pass(blocker.name))
+        elif not any(other.status in UNFINISHED for other in needed):
+            job.status, queued = "queued", True
+    if queued:
+        change.wake.add(JOBS_TOPIC)
+        check_runners(change, build, capacity.expected_runners(change.bot, change.session, change.now))
+    elif not any(job.status in UNFINISHED for job in build.jobs):
+        _conclude(change, build)
+
+
+def _conclude(change: Change, build: Build) -> None:
+    jobs = [job for job in build.jobs if job.side == "head"]
+    slower = select(BenchmarkRecord.suite).filter_by(verdict="slower").join(Job).filter_by(build_id=build.id)
+    suites = change.session.scalars(slower).all()
+    build.slower_count = len(suites)
+    if failed := next((job for job in jobs if job.status == "failed"), None):
+        build.failed_stage = failed.name
+        finish(change, build, "failed", None)
+    elif broken := next((job for job in jobs if job.status == "error"), None):
+        finish(change, build, "error", broken.reason or "stage", broken.message)
+    elif suites:
+        status: BuildStatus = "failed" if set(suites) & set(build.must_not_regress) else "succeeded"
+        finish(change, build, status, "slower")
+    else:
+        finish(change, build, "succeeded", None)
+
+
+def _end_job(change: Change, job: Job, status: JobStatus, reason: str | None, message: str) -> None:
+    for attempt in job.attempts:
+        if attempt.status == "running":
+            _end_attempt(change, attempt, "stopped")
+    job.status, job.reason, job.message, job.finished_at = status, reason, message, change.now
+    announce.job_status(change, job)
+
+
+def _end_attempt(change: Change, attempt: Attempt, status: AttemptStatus) -> None:
+    attempt.status, attempt.finished_at = status, change.now
+    change.wake.add(attempt_topic(attempt.id))

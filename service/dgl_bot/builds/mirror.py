@@ -1,0 +1,134 @@
+"""A bare copy of one repository. Refs become commits here, and runners fetch from it."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from dgl_bot.git import GitError, git, git_bytes, refs
+
+_IDENTITY = {"NAME": "dgl-bot", "EMAIL": "dgl-bot@localhost"}
+
+
+class MergeError(Exception):
+    pass
+
+
+class Mirror:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+
+    def update(self, url: str, config: Callable[[str], dict[str, str]]) -> None:
+        with self._lock:
+            if not (self.path / "objects").exists():
+                self.path.mkdir(parents=True, exist_ok=True)
+                git(self.path, "init", "--quiet", "--bare", "--template=")
+            refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+            git(self.path, "fetch", "--quiet", "--prune", "--", url, *refspecs, config=config(url))
+
+    def obtain(
+        self, sha: str, sources: list[tuple[str, str]], config: Callable[[str], dict[str, str]]
+    ) -> None:
+        """Fetch each (url, ref) in turn until the commit is here. A forge's PR ref may be stale."""
+        failure = ""
+        with self._lock:
+            for url, ref in sources:
+                if self.has(sha):
+                    return
+                try:
+                    git(self.path, "fetch", "--quiet", "--no-tags", "--", url, ref, config=config(url))
+                except GitError as error:
+                    failure = f" ({error})"
+        if not self.has(sha):
+            raise GitError(f"the forge does not serve commit {sha}{failure}")
+
+    def pin(self, sha: str) -> None:
+        """Keeps a commit through force pushes and garbage collection."""
+        with self._lock:
+            git(self.path, "update-ref", f"refs/pins/{sha}", sha)
+
+    def has(self, sha: str) -> bool:
+        return self._commit(sha) is not None
+
+    def _commit(self, name: str) -> str | None:
+        with suppress(GitError):
+            return git(self.path, "rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+        return None
+
+    def branches(self) -> dict[str, str]:
+        return refs(self.path, "refs/heads/")
+
+    def tags(self) -> dict[str, str]:
+        return refs(self.path, "refs/tags/")
+
+    def published_commit(self, name: str) -> str | None:
+        """The commit that an abbreviated id stands for, if a branch or tag reaches it."""
+        sha = self._commit(name) if re.fullmatch(r"[0-9a-fA-F]{7,40}", name) else None
+        reached = sha and git(
+            self.path, "for-each-ref", "--count=1", "--contains", sha, "refs/heads", "refs/tags"
+        )
+        return sha if reached else None
+
+    def tree(self, sha: str) -> str:
+        return git(self.path, "rev-parse", f"{sha}^{{tree}}")
+
+    def read(self, sha: str, name: str, limit: int) -> bytes | None:
+        """A file at the top of a commit, or None. Past `limit` it is not read, and blanks stand in."""
+        entry = git(self.path, "ls-tree", "--long", sha, "--", name).split()
+        if not entry or entry[1] != "blob":
+            return None
+        return (
+            b" " * (limit + 1)
+            if int(entry[3]) > limit
+            else git_bytes(self.path, "cat-file", "blob", entry[2])
+        )
+
+    def changed_files(self, base: str, head: str) -> list[str]:
+        """A renamed file counts under both names."""
+        return git(self.path, "diff", "--name-only", "--no-renames", "-z", base, head).split("\0")[:-1]
+
+    def changed_lines(self, base: str, head: str) -> dict[str, int]:
+        """Lines added and removed in each text file. A move alone changes none."""
+        fields = iter(git(self.path, "diff", "--numstat", "-M", "-z", base, head).split("\0")[:-1])
+        counts = {}
+        for row in fields:
+            added, removed, name = row.split("\t", 2)
+            if not name:
+                _, name = next(fields), next(fields)
+            if added != "-":
+                counts[name] = int(added) + int(removed)
+        return counts
+
+    def fork_point(self, base: str, head: str) -> str:
+        try:
+            return git(self.path, "merge-base", base, head)
+        except GitError as error:
+            if error.code != 1:
+                raise
+            raise MergeError("they share no history") from None
+
+    def merge(self, base: str, head: str) -> str:
+        """The same two commits always give the same merge commit."""
+        if self.fork_point(base, head) == base:
+            return head
+        try:
+            tree = git(
+                self.path, "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head
+            )
+        except GitError as error:
+            if error.code == 1:
+                files = error.output.decode(errors="replace").split("\0")[1:-1]
+                listed = ", ".join(f"`{name}`" for name in files[:10]) + (" and more" if files[10:] else "")
+                raise MergeError(f"they conflict in {listed}" if files else "they conflict") from None
+            if error.code == 129:  # a usage error
+                raise MergeError("the service needs git 2.38 or newer to merge") from None
+            raise
+        time = max(map(int, git(self.path, "show", "--no-patch", "--format=%ct", base, head).split()))
+        identity = {**_IDENTITY, "DATE": f"@{time} +0000"}
+        env = {
+            f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()
+        }
+        arguments = (tree.rstrip("\0"), "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
+        return git(self.path, "commit-tree", "--no-gpg-sign", *arguments, env=env)

@@ -1,0 +1,182 @@
+"""Refs -> commits -> a CI build that is ready to be stored. Calls git, so never inside a transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from dgl_bot.bot import Bot
+from dgl_bot.builds.mirror import MergeError
+from dgl_bot.files import reader
+from dgl_bot.files.pipeline import FILE_NAME, Pipeline, Stage, Suite, read_pipeline
+from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.reports import causes
+from dgl_bot.store.models import Build, Job
+
+# A stage without a timeout of its own must not hit one before its build does.
+_STAGE_TIMEOUT_MARGIN = 60
+
+
+class UnbuildableError(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@contextmanager
+def errors_into(build: Build) -> Iterator[None]:
+    """A build that cannot be planned is still a build: it ends at once as an error, and says why."""
+    try:
+        yield
+    except UnbuildableError as error:
+        build.reason, build.message, build.jobs = error.reason, str(error), []
+
+
+class Sources:
+    """One repository's mirror, just brought up to date."""
+
+    def __init__(self, bot: Bot, repo: str) -> None:
+        self.repo = repo
+        self._forge = bot.forges[repo]
+        self.info = self._forge.repository()
+        self.mirror = bot.mirrors[repo]
+        self.mirror.update(self.info.clone_url, self._forge.git_config)
+
+    def fetch_head(self, pull: PullRequest) -> None:
+        url = self.info.clone_url
+        sources = [(url, f"refs/pull/{pull.number}/head"), (url, pull.head_sha)]
+        sources += [(pull.fork_url, pull.head_sha)] if pull.fork_url else []
+        self.mirror.obtain(pull.head_sha, sources, self._forge.git_config)
+
+    def new_build(self, **columns: Any) -> Build:
+        url = urlsplit(self.info.clone_url)
+        without_credentials = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
+        origin = without_credentials if url.scheme in ("http", "https") else self.info.clone_url
+        return Build(repo=self.repo, origin=origin, **columns)
+
+    def tip(self, branch: str) -> str:
+        if sha := self.mirror.branches().get(branch):
+            return sha
+        raise UnbuildableError("no_base", causes.no_base(branch))
+
+    def merge(self, branch: str, tip: str, head: str) -> str:
+        try:
+            return self.mirror.merge(tip, head)
+        except MergeError as error:
+            raise UnbuildableError("merge_conflict", causes.cannot_merge(branch, str(error))) from None
+
+    def pipeline(self, sha: str) -> Pipeline:
+        data = self.mirror.read(sha, FILE_NAME, reader.MAX_BYTES)
+        if data is None:
+            raise UnbuildableError("no_pipeline", causes.no_pipeline(FILE_NAME, sha))
+        try:
+            return read_pipeline(data)
+        except reader.FileError as error:
+            raise UnbuildableError("bad_pipeline", causes.bad_pipeline(sha, str(error))) from None
+
+    def at(self, sha: str) -> dict[str, str]:
+        """The columns that tie a job to a commit."""
+        self.mirror.pin(sha)
+        return {"commit": sha, "tree": self.mirror.tree(sha)}
+
+
+def job_timeout(pipeline: Pipeline, item: Stage | Suite | None = None) -> float:
+    return (item and item.timeout) or pipeline.timeout + _STAGE_TIMEOUT_MARGIN
+
+
+def plan_pull(sources: Sources, pull: PullRequest, trusted: bool) -> tuple[Build | None, Pipeline | None]:
+    """No build if the pipeline has no stages; no pipeline if it could not be read."""
+    sources.fetch_head(pull)
+    build = sources.new_build(
+        kind="ci", command="ci", sha=pull.head_sha, base_ref=pull.base_ref, trusted=trusted
+    )
+    pipeline = None
+    with errors_into(build):
+        build.base_sha = tip = sources.tip(pull.base_ref)
+        pipeline, build.tested_sha = _pipeline_and_commit(sources, pull, tip, trusted)
+        if not pipeline.stages:
+            return None, pipeline
+        _add_stages(sources, build, pipeline, build.tested_sha)
+        if any(stage.paths for stage in pipeline.stages):
+            _skip_untouched(sources, build, pipeline, tip)
+    return build, pipeline
+
+
+def _pipeline_and_commit(
+    sources: Sources, pull: PullRequest, tip: str, trusted: bool
+) -> tuple[Pipeline, str]:
+    """The pipeline says which commit is tested, and a trusted one comes from that very commit."""
+    try:
+        merged = sources.merge(pull.base_ref, tip, pull.head_sha)
+    except UnbuildableError as conflict:
+        with suppress(UnbuildableError):
+            pipeline = sources.pipeline(pull.head_sha if trusted else tip)
+            if pipeline.checkout == "head" or not pipeline.stages:
+                return pipeline, pull.head_sha
+        raise conflict from None
+    pipeline = sources.pipeline(merged if trusted else tip)
+    if pipeline.checkout == "merge":
+        return pipeline, merged
+    if trusted:
+        with suppress(UnbuildableError):  # the branch may be older than the pipeline file
+            pipeline = sources.pipeline(pull.head_sha)
+    return pipeline, pull.head_sha
+
+
+def plan_branch(sources: Sources, branch: str, sha: str) -> Build | None:
+    """None if there is nothing to run: no pipeline file, no stages, or a commit that was pushed away."""
+    if sources.mirror.published_commit(sha) is None:
+        return None
+    build = sources.new_build(kind="ci", command="ci", sha=sha, tested_sha=sha, base_ref=branch, trusted=True)
+    with errors_into(build):
+        _add_stages(sources, build, sources.pipeline(sha), sha)
+    return build if build.jobs or build.reason == "bad_pipeline" else None
+
+
+def _add_stages(sources: Sources, build: Build, pipeline: Pipeline, sha: str) -> None:
+    build.timeout, build.fail_fast = pipeline.timeout, pipeline.fail_fast
+    commit = sources.at(sha)
+    build.jobs = [
+        Job(
+            name=stage.name,
+            needs=pipeline.needs(stage),
+            labels=sorted(set(stage.runs_on)),
+            optional=stage.optional,
+            timeout=job_timeout(pipeline, stage),
+            work=pipeline.work(stage, {}).model_dump(),
+            status="waiting",
+            **commit,
+        )
+        for stage in pipeline.stages
+    ]
+
+
+def _skip_untouched(sources: Sources, build: Build, pipeline: Pipeline, tip: str) -> None:
+    try:
+        changed = sources.mirror.changed_files(sources.mirror.fork_point(tip, build.sha), build.sha)
+    except MergeError:
+        return
+    wanted = pipeline.stages_for(changed)
+    for job in build.jobs:
+        if job.name not in wanted:
+            job.status, job.reason, job.message = "skipped", "paths", causes.UNTOUCHED
+
+
+def plan_retry(last: Build) -> Build:
+    """The very tree and pipeline of `last`, with the stages that passed already done."""
+    same = ("repo", "kind", "command", "sha", "tested_sha", "base_ref", "base_sha", "origin", "trusted")
+    build = Build(**{key: getattr(last, key) for key in (*same, "timeout", "fail_fast")})
+    for old in last.jobs:
+        same_in_job = ("name", "needs", "labels", "optional", "commit", "tree", "timeout", "work")
+        job = Job(**{key: getattr(old, key) for key in same_in_job}, status="waiting")
+        if old.status == "succeeded":
+            job.status, job.reason, job.message = (
+                "succeeded",
+                "reused",
+                causes.reused(old.executed.build.number),
+            )
+            job.reused_id, job.test_counts = old.executed.id, old.test_counts
+        elif old.reason == "paths":
+            job.status, job.reason, job.message = old.status, old.reason, old.message
+        build.jobs.append(job)
+    return build

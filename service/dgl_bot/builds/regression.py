@@ -1,0 +1,86 @@
+"""Planning the build that a `run` command asks for."""
+
+import json
+
+from dgl_bot.builds.planning import Sources, errors_into, job_timeout
+from dgl_bot.commands.model import Run
+from dgl_bot.files.pipeline import Pipeline
+from dgl_bot.files.settings import Instance
+from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.reports import replies
+from dgl_bot.store.models import BASE_SUFFIX, Build, Job
+
+BENCHMARK_STAGE = "Benchmark comparison"
+
+
+class DeclinedError(Exception):
+    """A command that starts nothing. The message is the reply."""
+
+
+def plan_run(sources: Sources, pull: PullRequest, trusted: bool, run: Run, instance: Instance) -> Build:
+    sources.fetch_head(pull)
+    base_ref, base_sha, is_branch = _resolve(sources, run.branch or pull.base_ref)
+    build = sources.new_build(
+        kind="regression",
+        command=json.dumps(["run", run.instance, sorted(run.tests), base_ref]),
+        sha=pull.head_sha,
+        base_ref=base_ref,
+        base_sha=base_sha,
+        instance=run.instance,
+        trusted=trusted,
+    )
+    with errors_into(build):
+        against_target = is_branch and base_ref == pull.base_ref
+        tested = sources.merge(base_ref, base_sha, pull.head_sha) if against_target else pull.head_sha
+        pipeline = sources.pipeline(tested if trusted else sources.tip(pull.base_ref))
+        build.tested_sha, build.timeout = tested, pipeline.timeout
+        _add_jobs(build, pipeline, run, instance, sources.at(tested), sources.at(base_sha))
+    return build
+
+
+def _resolve(sources: Sources, given: str) -> tuple[str, str, bool]:
+    """A name as typed -> the ref's own name, its commit, and whether it is a branch."""
+    prefix, _, rest = given.partition("/")
+    owners = {name.lower().partition("/")[0] for name in (sources.repo, sources.info.name)}
+    names = [given, rest] if prefix.lower() in {"origin", *owners} else [given]
+    branches, tags = sources.mirror.branches(), sources.mirror.tags()
+    for known in (branches, tags):
+        for name in names:
+            if name in known:
+                return name, known[name], known is branches
+    if sha := sources.mirror.published_commit(names[-1]):
+        return sha[:10], sha, False
+    raise DeclinedError(replies.unknown_branch(given, names[-1], [*branches, *tags]))
+
+
+def _add_jobs(
+    build: Build, pipeline: Pipeline, run: Run, instance: Instance, head: dict[str, str], base: dict[str, str]
+) -> None:
+    labels = sorted(set(instance.labels))
+    fitting = [name for name, suite in pipeline.suites.items() if set(suite.runs_on) <= set(labels)]
+    named, patterns = pipeline.split_selection(run.tests)
+    if unfit := [name for name in named if name not in fitting]:
+        raise DeclinedError(replies.unfit_suite(unfit[0], pipeline.suites[unfit[0]].runs_on, run.instance))
+    if run.tests == ("all",):
+        named, patterns = fitting, []
+        build.suites_left_out = [name for name in pipeline.suites if name not in fitting]
+    if not fitting:
+        raise DeclinedError(replies.no_suites(run.instance, list(pipeline.suites)))
+
+    def add(name: str, **columns: object) -> None:
+        build.jobs.append(Job(name=name, labels=labels, status="waiting", **columns))
+
+    if work := pipeline.benchmark_work(fitting, named, patterns, instance.env):
+        add(BENCHMARK_STAGE, timeout=job_timeout(pipeline), work=work.model_dump(), **head)
+        build.must_not_regress = [name for name in fitting if pipeline.suites[name].fail_on_regression]
+    elif patterns:
+        raise DeclinedError(replies.nothing_matches(patterns[0], list(pipeline.suites)))
+    for name in named:
+        suite = pipeline.suites[name]
+        if suite.kind == "tests":
+            both = {
+                "timeout": job_timeout(pipeline, suite),
+                "work": pipeline.work(suite, instance.env).model_dump(),
+            }
+            add(name, side="head", **both, **head)
+            add(name + BASE_SUFFIX, side="base", **both, **base)

@@ -1,0 +1,30 @@
+"""Who may do what, and whose code is trusted. Never read from the repository."""
+
+from enum import IntEnum
+from functools import cache
+
+from dgl_bot.bot import Bot
+from dgl_bot.forges.protocol import PullRequest
+
+
+class Rank(IntEnum):
+    ANYONE = 0
+    DEVELOPER = 1
+    ADMIN = 2
+
+
+def rank(bot: Bot, repo: str, login: str) -> Rank:
+    """By the settings' lists; where one is absent, the forge's permission stands in."""
+    settings = bot.settings.repositories[repo]
+    permission = cache(lambda: bot.forges[repo].permission(login))
+    if permission() == "admin" if settings.admins is None else login.lower() in settings.admins:
+        return Rank.ADMIN
+    if permission() != "none" if settings.developers is None else login.lower() in settings.developers:
+        return Rank.DEVELOPER
+    return Rank.ANYONE
+
+
+def is_trusted(bot: Bot, repo: str, pull: PullRequest) -> bool:
+    if pull.fork_owner is None:
+        return True
+    return pull.fork_owner.lower() == pull.author.lower() and rank(bot, repo, pull.author) >= Rank.DEVELOPER

@@ -1,0 +1,1 @@
+"""Comment text -> typed commands or typed errors. Pure: no I/O, no clock, no settings."""

@@ -1,0 +1,219 @@
+"""A repository's `.dgl-bot.yml`."""
+
+import graphlib
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Annotated, Any, Literal, Self
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from dgl_bot.files import reader
+from dgl_bot.files.fields import (
+    AnyCase,
+    Duration,
+    Env,
+    Labels,
+    OneOrMany,
+    Section,
+    Texts,
+    did_you_mean,
+    problem,
+)
+from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, StageWork
+
+FILE_NAME = ".dgl-bot.yml"
+MAX_STAGES = 200
+MAX_SUITES = 100
+
+
+def _stage_name(given: str) -> str:
+    name = " ".join(given.split())
+    if not 0 < len(name) <= 100 or not name.isprintable():
+        raise ValueError("a stage's name is 1 to 100 printable characters")
+    return name
+
+
+def _suite_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() == "all":
+        raise ValueError("a suite's name is up to 64 letters, digits, dashes and underscores, and not `all`")
+    return name
+
+
+def _inside_checkout(path: str) -> str:
+    portable = path.replace("\\", "/")
+    if not path or PureWindowsPath(path).anchor or ".." in PurePosixPath(portable).parts:
+        raise ValueError("expected a path from the repository's root, without `..`")
+    return portable
+
+
+def _fraction(given: Any) -> float:
+    text = str(given).strip()
+    try:
+        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        value = 0
+    if not 0 < value < 1:
+        raise ValueError("expected a share between 0 and 100%, such as 5% or 0.05")
+    return value
+
+
+def _path_filter(patterns: list[str]) -> GitIgnoreSpec:
+    only_exceptions = all(pattern.startswith("!") for pattern in patterns)
+    try:
+        return GitIgnoreSpec.from_lines(["*", *patterns] if only_exceptions else patterns)
+    except re.error as error:
+        raise ValueError(f"a pattern is not valid: {error}") from None
+
+
+def _valid_filter(patterns: list[str]) -> list[str]:
+    patterns = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
+    _path_filter(patterns)
+    return patterns
+
+
+_StageName = Annotated[str, AfterValidator(_stage_name)]
+_Path = Annotated[str, AfterValidator(_inside_checkout)]
+_Paths = Annotated[list[_Path], OneOrMany]
+_Words = Annotated[list[str], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)]
+
+
+class _Runnable(Section):
+    """The keys that stages and suites share."""
+
+    run: Texts = Field(default=[])
+    junit: _Paths = Field(default=[])
+    setup: Texts = Field(default=[])
+    env: Env = Field(default={})
+    venv: bool = False
+    shell: str | None = None
+    timeout: Duration | None = None
+    runs_on: Labels = Field(default=[])
+
+
+class Stage(_Runnable):
+    name: _StageName
+    run: Texts = Field(min_length=1)
+    runs_on: Labels = Field(default=["cpu"], min_length=1)
+    needs: Annotated[list[_StageName], OneOrMany] = Field(default=[])
+    optional: bool = False
+    paths: Annotated[Texts, AfterValidator(_valid_filter)] = Field(default=[])
+    artifacts: _Paths = Field(default=[])
+
+    def cares_about(self, changed: list[str]) -> bool:
+        if not self.paths or FILE_NAME in changed:
+            return True
+        return any(_path_filter(self.paths).match_files(changed))
+
+
+class Suite(_Runnable):
+    kind: Annotated[Literal["tests", "pytest-benchmark"], AnyCase]
+    path: _Path = ""
+    root: _Path | None = None
+    args: _Words = Field(default=[])
+    imports: Texts = Field(default=[])
+    exclude: Texts = Field(default=[])
+    threshold: Annotated[float, BeforeValidator(_fraction)] = 0.02
+    budget: Duration | None = None
+    fail_on_regression: bool = False
+
+    @model_validator(mode="after")
+    def _keys_fit_kind(self) -> Self:
+        for_benchmarks = Suite.model_fields.keys() - _Runnable.model_fields.keys() - {"kind"}
+        required, foreign = ("run", for_benchmarks) if self.kind == "tests" else ("path", {"run", "junit"})
+        if not getattr(self, required):
+            raise problem(f"a suite of kind `{self.kind}` needs this key", required)
+        if misplaced := sorted(foreign & self.model_fields_set):
+            raise problem(f"a suite of kind `{self.kind}` does not take this key", misplaced[0])
+        return self
+
+
+class Pipeline(Section):
+    timeout: Duration = 2 * 3600
+    checkout: Annotated[Literal["merge", "head"], AnyCase] = "merge"
+    fail_fast: bool = False
+    env: Env = Field(default={})
+    stages: list[Stage] = Field(default=[], max_length=MAX_STAGES)
+    suites: dict[Annotated[str, AfterValidator(_suite_name)], Suite] = Field(
+        default={}, max_length=MAX_SUITES
+    )
+
+    @model_validator(mode="after")
+    def _names_and_needs(self) -> Self:
+        if not self.stages and not self.suites:
+            raise problem("the file has neither `stages` nor `suites`")
+        if len({name.lower() for name in self.suites}) < len(self.suites):
+            raise problem("two suites have names that differ only in letter case", "suites")
+        names = [stage.name.lower() for stage in self.stages]
+        for index, stage in enumerate(self.stages):
+            if names.index(stage.name.lower()) != index:
+                raise problem(f"there is already a stage `{stage.name}`", "stages", index, "name")
+            for need in stage.needs:
+                if need.lower() not in names:
+                    advice = did_you_mean(need, [other.name for other in self.stages])
+                    raise problem(f"there is no stage `{need}`; {advice}", "stages", index, "needs")
+        try:
+            graphlib.TopologicalSorter({stage.name: self.needs(stage) for stage in self.stages}).prepare()
+        except graphlib.CycleError as error:
+            raise problem(f"stages need each other: {' -> '.join(error.args[1])}", "stages") from None
+        return self
+
+    def needs(self, stage: Stage) -> list[str]:
+        """The stages that this one needs, spelled as they spell themselves."""
+        needed = {name.lower() for name in stage.needs}
+        return [other.name for other in self.stages if other.name.lower() in needed]
+
+    def stages_for(self, changed: list[str]) -> set[str]:
+        """The stages that a change calls for, and those whose artifacts any of them receives."""
+        by_name = {stage.name: stage for stage in self.stages}
+        needs = {stage.name: self.needs(stage) for stage in self.stages}
+        wanted: set[str] = set()
+        upstream: set[str] = set()
+        for name in reversed(list(graphlib.TopologicalSorter(needs).static_order())):
+            if by_name[name].cares_about(changed) or (name in upstream and by_name[name].artifacts):
+                wanted.add(name)
+            if name in wanted | upstream:
+                upstream.update(needs[name])
+        return wanted
+
+    def work(self, item: Stage | Suite, last_env: Mapping[str, str]) -> StageWork:
+        artifacts = item.artifacts if isinstance(item, Stage) else []
+        keys = item.model_dump(include={"run", "junit", "setup", "venv", "shell"})
+        return StageWork(**keys, env=self._env(item, last_env), artifacts=artifacts)
+
+    def split_selection(self, items: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The suites that items of `<tests>` name, and the items that are left to match benchmarks."""
+        by_folded = {name.lower(): name for name in self.suites}
+        named = dict.fromkeys(by_folded[item.lower()] for item in items if item.lower() in by_folded)
+        return list(named), [item for item in items if item.lower() not in by_folded]
+
+    def benchmark_work(
+        self,
+        usable: Sequence[str],
+        named: Sequence[str],
+        patterns: Sequence[str],
+        last_env: Mapping[str, str],
+    ) -> BenchmarkWork | None:
+        """Only the runner knows the benchmarks' names, so a pattern takes every usable suite along."""
+        names = [name for name in usable if self.suites[name].kind != "tests" and (patterns or name in named)]
+        if not names:
+            return None
+        return BenchmarkWork(
+            suites=[self._benchmark_suite(name, last_env) for name in names],
+            selection=[*(name for name in names if name in named), *patterns],
+            other_suites=[name for name in self.suites if name not in names],
+        )
+
+    def _benchmark_suite(self, name: str, last_env: Mapping[str, str]) -> BenchmarkSuite:
+        suite = self.suites[name]
+        keys = suite.model_dump(include=BenchmarkSuite.model_fields.keys() - {"env"})
+        return BenchmarkSuite(**keys, name=name, env=self._env(suite, last_env))
+
+    def _env(self, item: _Runnable, last_env: Mapping[str, str]) -> list[tuple[str, str]]:
+        return [*self.env.items(), *item.env.items(), *last_env.items()]
+
+
+def read_pipeline(data: bytes, name: str = FILE_NAME) -> Pipeline:
+    return reader.parse(data, name).validate(Pipeline)

@@ -1,0 +1,146 @@
+"""YAML -> a validated model, or errors that give the file, the line and the cause.
+
+Every scalar is read as text and the model converts it, so `3.10`, `no` and `on` stay what was typed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
+MAX_EXPANDED_CHARS = 4 * 2**20
+_MAX_PROBLEMS = 10
+
+Model = TypeVar("Model", bound=BaseModel)
+_Path = tuple[str, ...]
+
+
+class FileError(Exception):
+    """A file that cannot be used. The message has one line for each problem."""
+
+
+@dataclass
+class Document:
+    name: str
+    values: dict[str, Any] = field(default_factory=dict)
+    lines: dict[_Path, int] = field(default_factory=dict)
+
+    def validate(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self.values)
+        except ValidationError as error:
+            problems = [self._describe(problem) for problem in error.errors()[:_MAX_PROBLEMS]]
+            raise FileError("\n".join(problems)) from None
+
+    def _describe(self, problem: ErrorDetails) -> str:
+        steps = (*problem["loc"], *problem.get("ctx", {}).get("at", ()))
+        path = tuple(str(step) for step in steps if step != "[key]")
+        known = tuple(step.lower() for step in path)
+        while known and known not in self.lines:
+            known = known[:-1]
+        place = f"{self.name}:{self.lines[known]}" if known else self.name
+        message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        return ": ".join(part for part in (place, ".".join(path)[:200], message) if part)
+
+
+_PLAIN_WORDS = {
+    "missing": "this key is required",
+    "model_type": "expected keys with values",
+    "dict_type": "expected keys with values",
+    "list_type": "expected a list",
+    "string_type": "expected text; put quotes around a value that holds `: `, or starts with `[` or `{`",
+}
+
+
+def parse(data: bytes, name: str, expand: Callable[[str], str] = str) -> Document:
+    """Read a file whose top level is a mapping. `expand` rewrites each value, and may raise ValueError."""
+    if len(data) > MAX_BYTES:
+        raise FileError(f"{name}: the file is larger than {MAX_BYTES // 1024} KiB")
+    document = Document(name)
+    try:
+        _check_depth(data)
+        root = yaml.compose(data, Loader=yaml.BaseLoader)
+        values = None if root is None else _Converter(document.lines, expand).convert(root, ())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(part for part in (error.context, error.problem) if part)
+        advice = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
+        raise FileError(f"{name}:{line}: {cause}{advice}") from None
+    except (yaml.YAMLError, ValueError, OverflowError):
+        raise FileError(f"{name}: the file holds something other than text; save it as UTF-8") from None
+    if not isinstance(values, dict | None):
+        raise FileError(f"{name}:1: expected keys with values at the top level")
+    document.values = values or {}
+    return document
+
+
+def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=mark)
+
+
+def _check_depth(data: bytes) -> None:
+    """Runs first because composing recurses."""
+    depth = 0
+    for event in yaml.parse(data, Loader=yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _problem(f"values are nested more than {MAX_DEPTH} deep", event.start_mark)
+
+
+class _Converter:
+    """Nodes -> plain values, noting each one's line. Aliases are counted as often as they are used."""
+
+    def __init__(self, lines: dict[_Path, int], expand: Callable[[str], str]) -> None:
+        self._lines = lines
+        self._expand = expand
+        self._values = 0
+        self._chars = 0
+
+    def convert(self, node: yaml.Node, path: _Path, depth: int = 0) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or self._chars > MAX_EXPANDED_CHARS or depth > MAX_DEPTH:
+            raise _problem("the file is too large or too deep once its aliases are expanded", node.start_mark)
+        self._lines.setdefault(path, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, (*path, str(i)), depth + 1) for i, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path, depth + 1)
+        if isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null"):
+            return None
+        try:
+            return self._expand(self._text(node))
+        except ValueError as error:
+            raise _problem(str(error), node.start_mark) from None
+
+    def _text(self, node: yaml.Node) -> str:
+        text = node.value
+        if not isinstance(text, str):
+            raise _problem("a key must be plain text", node.start_mark)
+        if "\0" in text or text.encode(errors="ignore").decode() != text:
+            raise _problem("an escape here does not stand for a usable character", node.start_mark)
+        self._chars += len(text)
+        return text
+
+    def _mapping(self, node: yaml.MappingNode, path: _Path, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = self._text(key_node)
+            if key == "<<":
+                sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
+                for source in sources:
+                    if not isinstance(source, yaml.MappingNode):
+                        raise _problem("`<<` takes an alias of keys with values", key_node.start_mark)
+                    merged = self.convert(source, path, depth) | merged
+            elif key in own:
+                raise _problem(f"the key `{key[:100]}` is given twice", key_node.start_mark)
+            else:
+                self._lines[(*path, key.lower())] = key_node.start_mark.line + 1
+                own[key] = self.convert(value_node, (*path, key.lower()), depth)
+        return merged | own

@@ -1,0 +1,164 @@
+"""The server's `dgl-bot-server.yml`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from dgl_bot.files import reader
+from dgl_bot.files.fields import AnyCase, Duration, Env, Labels, OneOrMany, Section, label, problem
+from dgl_bot.files.reader import FileError
+
+FILE_NAME = "dgl-bot-server.yml"
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def _url(given: str) -> str:
+    parts = urlsplit(given.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.port == 0:
+        raise ValueError("expected an address such as https://ci.example.org")
+    return parts.geturl().rstrip("/")
+
+
+def repository_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}/(?!\.+$)[\w.-]{1,100}", name, re.ASCII):
+        raise ValueError("expected a repository's name as owner/name")
+    return name.lower()
+
+
+def _distinct_keys(given: object) -> object:
+    seen = set()
+    for key in given if isinstance(given, dict) else ():
+        if key.lower() in seen:
+            raise problem("this key is given twice", key)
+        seen.add(key.lower())
+    return given
+
+
+def _mention(given: str) -> str:
+    name = given.strip().removeprefix("@")
+    if not re.fullmatch(r"\w[\w-]{0,38}", name, re.ASCII):
+        raise ValueError("expected up to 39 letters, digits, dashes and underscores")
+    return name
+
+
+_DistinctKeys = BeforeValidator(_distinct_keys)
+_RepositoryName = Annotated[str, AfterValidator(repository_name)]
+_InstanceName = Annotated[str, AfterValidator(label)]
+_Url = Annotated[str, AfterValidator(_url)]
+_Login = Annotated[str, AfterValidator(lambda login: login.strip().removeprefix("@").lower())]
+_Logins = Annotated[list[_Login] | None, OneOrMany]
+_Secret = Annotated[
+    SecretStr | None, BeforeValidator(lambda v: (v.strip() or None) if isinstance(v, str) else v)
+]
+Hint = Literal["title", "size"]
+
+
+class RepositorySettings(Section):
+    forge: Annotated[Literal["github", "gitea", "local"], AnyCase]
+    api_url: _Url | None = None
+    clone_url: str | None = None
+    token: _Secret = None
+    app_id: str | None = None
+    private_key_file: Path | None = None
+    webhook_secret: _Secret = None
+    poll: Duration | None = None
+    path: Path | None = None
+    default_branch: str | None = None
+    public: bool = False
+    admins: _Logins = None
+    developers: _Logins = None
+    comment_style: Annotated[Literal["per_build", "sticky"], AnyCase] = "per_build"
+    hints: Annotated[list[Annotated[Hint, AnyCase]], OneOrMany] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _keys_fit_forge(self) -> Self:
+        app, local = {"app_id", "private_key_file"}, {"path", "default_branch"}
+        given = {key for key in self.model_fields_set if getattr(self, key) is not None}
+        required, foreign = {
+            "github": (app, local | {"token"}) if given & app else ({"token"}, local),
+            "gitea": ({"api_url", "token"}, app | local),
+            "local": ({"path"}, app | {"api_url", "clone_url", "token", "webhook_secret"}),
+        }[self.forge]
+        if missing := sorted(required - given):
+            raise problem(f"a repository on the {self.forge} forge needs this key", missing[0])
+        if misplaced := sorted(foreign & given):
+            others = " and ".join(f"`{key}`" for key in sorted(required))
+            raise problem(f"this key does not go with `forge: {self.forge}` and {others}", misplaced[0])
+        if self.token and not re.fullmatch(r"[!-~]+", self.token.get_secret_value()):
+            raise problem("a token has no spaces or unusual characters; copy it again", "token")
+        return self
+
+    @property
+    def poll_interval(self) -> float:
+        """With a webhook, polling only catches the deliveries that were lost."""
+        return self.poll or (1 if self.forge == "local" else 300 if self.webhook_secret else 30)
+
+
+class Instance(Section):
+    labels: Labels = Field(min_length=1)
+    env: Env = Field(default={})
+
+
+class Settings(Section):
+    name: Annotated[str, AfterValidator(_mention)] = "dgl-bot"
+    public_url: _Url | None = None
+    data_dir: Path = Path("data")
+    database_url: str | None = None
+    lease: Duration = 120
+    runner_wait: Duration = 1800
+    repositories: Annotated[dict[_RepositoryName, RepositorySettings], _DistinctKeys] = Field(default={})
+    """By name in lower case, since forges ignore letter case."""
+    instances: Annotated[dict[_InstanceName, Instance], _DistinctKeys] = Field(default={})
+
+    @property
+    def database(self) -> str | Path:
+        return self.database_url or self.data_dir / "dgl-bot.db"
+
+
+def _expand(text: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        name, fallback = match.groups()
+        if name not in os.environ and fallback is None:
+            raise ValueError(f"the environment variable {name} is not set")
+        return os.environ.get(name) or fallback or ""
+
+    return _VARIABLE.sub(value, text)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(reader.MAX_BYTES + 1)
+    except OSError as error:
+        raise FileError(f"{path}: {error.strerror}") from None
+
+
+def read_settings(path: Path | None) -> Settings:
+    """Read `path`, else the default file if there is one. `DGL_BOT_<KEY>` overrides a top-level key."""
+    path = path or (Path(FILE_NAME) if Path(FILE_NAME).exists() else None)
+    document = reader.parse(read_file(path), str(path), _expand) if path else reader.Document("settings")
+    for key in Settings.model_fields:
+        variable = f"DGL_BOT_{key.upper()}"
+        if given := os.environ.get(variable):
+            nested = key in ("repositories", "instances")
+            document.values = {name: value for name, value in document.values.items() if name.lower() != key}
+            document.values[key] = reader.parse(given.encode(), variable, _expand).values if nested else given
+            document.lines = {at: line for at, line in document.lines.items() if at[:1] != (key,)}
+            document.name += f" with {variable}"
+    return _anchored(document.validate(Settings), path.resolve().parent if path else Path.cwd())
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    """Relative paths count from the settings file, wherever the command is run."""
+
+    def paths(section: Section) -> dict[str, Path]:
+        return {key: folder / value.expanduser() for key, value in section if isinstance(value, Path)}
+
+    repositories = {
+        name: found.model_copy(update=paths(found)) for name, found in settings.repositories.items()
+    }
+    return settings.model_copy(update={**paths(settings), "repositories": repositories})

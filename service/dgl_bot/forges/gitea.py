@@ -1,0 +1,47 @@
+"""Gitea."""
+
+from collections.abc import Callable
+
+from dgl_bot.files.settings import RepositorySettings
+from dgl_bot.forges.client import Client
+from dgl_bot.forges.hosted import HostedForge
+from dgl_bot.forges.protocol import Permission, RefusedError, UnavailableError
+
+
+class Gitea(HostedForge):
+    def __init__(self, name: str, settings: RepositorySettings, clock: Callable[[], float]) -> None:
+        assert settings.api_url
+        assert settings.token
+        api_url = settings.api_url.removesuffix("/api/v1") + "/api/v1"
+        super().__init__(Client(api_url, clock, {}), name, settings.clone_url)
+        self._secret = settings.token
+        self._page_size = {"limit": 50}
+
+    def _token(self) -> str:
+        return self._secret.get_secret_value()
+
+    def permission(self, login: str) -> Permission:
+        if login.lower() == self.repository().name.partition("/")[0].lower():
+            return "admin"
+        try:
+            stated = self._stated_permission(login)
+        except UnavailableError as error:
+            # Only an admin of the repository may ask about others.
+            if error.status != 403:
+                raise
+            stated = "none"
+        return "write" if stated == "none" and self._is_listed_writer(login) else stated
+
+    def _is_listed_writer(self, login: str) -> bool:
+        """Gitea states `read` for a team member who can push, but lists them among the assignees.
+
+        That list also holds the members of teams that can only read, so it counts only where all teams write.
+        """
+        if login.lower() not in (user["login"].lower() for user in self._get("/assignees")):
+            return False
+        try:
+            teams = self._get("/teams")
+        except RefusedError:
+            return True  # a user's repository has no teams
+        rights = ((team.get("units_map") or {}).get("repo.code") for team in teams)
+        return all(right in ("write", "admin", "owner") for right in rights)

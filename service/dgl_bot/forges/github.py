@@ -1,0 +1,104 @@
+"""GitHub and GitHub Enterprise Server, with a token or as an App."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from dgl_bot.files.reader import FileError
+from dgl_bot.files.settings import RepositorySettings, read_file
+from dgl_bot.forges.client import Client
+from dgl_bot.forges.hosted import HostedForge
+from dgl_bot.forges.protocol import NotFoundError, Permission, UnavailableError
+
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+# GitHub's secondary limit is 80 creations a minute.
+_WRITES_PER_MINUTE = 75
+
+
+def _api_url(given: str | None) -> str:
+    """An Enterprise Server's bare address stands for its API."""
+    url = httpx.URL(given or "https://api.github.com")
+    is_bare = url.scheme == "https" and url.path == "/" and not url.host.startswith("api.")
+    if url.host == "github.com":
+        return "https://api.github.com"
+    return str(url).rstrip("/") + ("/api/v3" if is_bare else "")
+
+
+class GitHub(HostedForge):
+    def __init__(self, name: str, settings: RepositorySettings, clock: Callable[[], float]) -> None:
+        super().__init__(Client(_api_url(settings.api_url), clock, _HEADERS), name, settings.clone_url)
+        self._page_size = {"per_page": 100}
+        self._clock = clock
+        self._secret = settings.token
+        self._app = None
+        if settings.app_id and settings.private_key_file:
+            self._app = _App(self._client, settings.app_id, settings.private_key_file, clock)
+        self._recent_writes: deque[float] = deque(maxlen=_WRITES_PER_MINUTE)
+
+    def _token(self) -> str:
+        if self._app:
+            return self._app.installation_token(self._name)
+        assert self._secret
+        return self._secret.get_secret_value()
+
+    def _login(self) -> str:
+        return self._app.login() if self._app else super()._login()
+
+    def _write(self, method: str, path: str, **body: str) -> Any:
+        now = self._clock()
+        if len(self._recent_writes) == _WRITES_PER_MINUTE and now < self._recent_writes[0] + 60:
+            raise UnavailableError(
+                "keeping under GitHub's limit on writes", self._recent_writes[0] + 60 - now
+            )
+        self._recent_writes.append(now)
+        return super()._write(method, path, **body)
+
+    def permission(self, login: str) -> Permission:
+        return self._stated_permission(login)
+
+
+class _App:
+    def __init__(self, client: Client, app_id: str, key_file: Path, clock: Callable[[], float]) -> None:
+        self._client = client
+        self._app_id = app_id
+        self._key = read_file(key_file).removeprefix(b"\xef\xbb\xbf")
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._token = ""
+        self._renew_at = 0.0
+        try:
+            self._jwt()
+        except Exception:  # PyJWT and cryptography raise several kinds for a bad key
+            raise FileError(f"{key_file}: expected the App's private key, as GitHub's .pem file") from None
+        client.on_unauthorized = self._forget_token
+
+    def _jwt(self) -> str:
+        import jwt
+
+        # Dated a minute back, and short of the ten minutes allowed, in case the clocks differ.
+        now = int(self._clock())
+        return jwt.encode({"iat": now - 60, "exp": now + 480, "iss": self._app_id}, self._key, "RS256")
+
+    def _forget_token(self) -> None:
+        self._renew_at = 0
+
+    def login(self) -> str:
+        return f"{self._client.get('/app', self._jwt()).json()['slug']}[bot]"
+
+    def installation_token(self, repository: str) -> str:
+        with self._lock:
+            if self._clock() >= self._renew_at:
+                try:
+                    found = self._client.get(f"/repos/{repository}/installation", self._jwt()).json()
+                except NotFoundError:
+                    raise UnavailableError(f"the App is not installed on {repository}") from None
+                path = f"/app/installations/{found['id']}/access_tokens"
+                granted = self._client.send("POST", path, self._jwt()).json()
+                self._token = granted["token"]
+                self._renew_at = datetime.fromisoformat(granted["expires_at"]).timestamp() - 300
+            return self._token

@@ -1,0 +1,136 @@
+"""The calls that GitHub and Gitea answer alike."""
+
+import base64
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from dgl_bot.forges import payloads
+from dgl_bot.forges.client import Client, forge_time, origin
+from dgl_bot.forges.protocol import (
+    Commented,
+    CommitStatus,
+    NotFoundError,
+    Permission,
+    PullRequest,
+    RepositoryInfo,
+    UnavailableError,
+)
+
+
+class HostedForge(ABC):
+    _page_size: Mapping[str, int]
+
+    def __init__(self, client: Client, name: str, clone_url: str | None) -> None:
+        self._client = client
+        self._name = name
+        self._clone_url = clone_url
+        self._info: RepositoryInfo | None = None
+
+    @abstractmethod
+    def _token(self) -> str: ...
+
+    @abstractmethod
+    def permission(self, login: str) -> Permission: ...
+
+    def _login(self) -> str:
+        return payloads.User.model_validate(self._client.get("/user", self._token()).json()).login
+
+    def _get(self, path: str) -> Any:
+        return self._client.get(f"/repos/{self._name}{path}", self._token()).json()
+
+    def _list(self, path: str, **params: str) -> Iterator[Any]:
+        return self._client.pages(f"/repos/{self._name}{path}", self._token(), **params, **self._page_size)
+
+    def _write(self, method: str, path: str, **body: str) -> Any:
+        return self._client.send(method, f"/repos/{self._name}{path}", self._token(), body).json()
+
+    def repository(self) -> RepositoryInfo:
+        try:
+            found = payloads.Repo.model_validate(self._get(""))
+        except NotFoundError as error:
+            raise UnavailableError(f"{error}; check the repository's name and the token's access") from None
+        self._name = found.full_name
+        clone_url = self._clone_url or found.clone_url
+        self._info = RepositoryInfo(str(found.id), found.full_name, found.default_branch, clone_url)
+        return self._info
+
+    def git_config(self, url: str) -> dict[str, str]:
+        own_url = (self._info or self.repository()).clone_url
+        if not url.startswith(("http://", "https://")) or origin(url) != origin(own_url):
+            return {}
+        credentials = base64.b64encode(f"x-access-token:{self._token()}".encode()).decode()
+        return {f"http.{origin(url)}/.extraHeader": f"Authorization: Basic {credentials}"}
+
+    def pull(self, number: int) -> PullRequest:
+        try:
+            response = self._client.get(f"/repos/{self._name}/pulls/{number}", self._token())
+        except NotFoundError:
+            self.repository()  # a token without access gets 404 too, and that can be mended
+            raise
+        return payloads.Pull.model_validate(response.json()).normalised(forge_time(response))
+
+    def open_pulls(self) -> list[PullRequest]:
+        return [
+            payloads.Pull.model_validate(item).normalised(0) for item in self._list("/pulls", state="open")
+        ]
+
+    def branch_tip(self, branch: str) -> str:
+        commit = self._get(f"/branches/{quote(branch)}")["commit"]
+        return str(commit.get("sha") or commit["id"])
+
+    def comments_since(self, time: float) -> list[Commented]:
+        since = datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        comments = map(payloads.Comment.model_validate, self._list("/issues/comments", since=since))
+        events = [
+            comment.event(comment.pull_number)
+            for comment in comments
+            if comment.pull_number and comment.updated_at in (None, comment.created_at)
+        ]
+        return sorted((e for e in events if e.written_at >= int(time)), key=lambda event: event.comment_id)
+
+    def _stated_permission(self, login: str) -> Permission:
+        try:
+            level = self._get(f"/collaborators/{quote(login, safe='')}/permission")["permission"]
+        except NotFoundError:
+            return "none"
+        return "admin" if level in ("admin", "owner") else "write" if level == "write" else "none"
+
+    def find_comment(self, number: int, ending: str) -> int | None:
+        for comment in map(payloads.Comment.model_validate, self._list(f"/issues/{number}/comments")):
+            event = comment.event(number)
+            if event.body.rstrip().endswith(f"\n{ending}") and event.author.lower() == self._login().lower():
+                return comment.id
+        return None
+
+    def post_comment(self, number: int, body: str) -> int:
+        return int(self._write("POST", f"/issues/{number}/comments", body=body)["id"])
+
+    def edit_comment(self, comment_id: int, body: str) -> None:
+        self._write("PATCH", f"/issues/comments/{comment_id}", body=body)
+
+    def acknowledge(self, comment_id: int) -> None:
+        self._write("POST", f"/issues/comments/{comment_id}/reactions", content="eyes")
+
+    def set_status(self, status: CommitStatus) -> None:
+        status = replace(status, description=_fit(status.description, 140), context=_fit(status.context, 255))
+        self._write(
+            "POST",
+            f"/statuses/{status.sha}",
+            state=status.state,
+            context=status.context,
+            description=status.description,
+            target_url=status.url,
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _fit(text: str, limit: int) -> str:
+    """GitHub refuses a status with too long a text, or with a character of four bytes such as an emoji."""
+    text = "".join(character if ord(character) <= 0xFFFF else "?" for character in text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

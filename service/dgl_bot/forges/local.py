@@ -1,0 +1,117 @@
+"""The local forge: a git repository on disk, with its pull requests and threads in the bot's database.
+
+A pull request is a pair of branches, and is open for as long as both exist.
+"""
+
+from collections.abc import Callable
+
+from sqlalchemy import select, update
+
+from dgl_bot.files.settings import RepositorySettings
+from dgl_bot.forges.protocol import (
+    Commented,
+    CommitStatus,
+    NotFoundError,
+    Permission,
+    PullRequest,
+    RepositoryInfo,
+    UnavailableError,
+)
+from dgl_bot.git import GitError, git, refs
+from dgl_bot.store.database import Database
+from dgl_bot.store.models import LocalComment, LocalPull
+
+
+class LocalForge:
+    def __init__(
+        self, repo: str, settings: RepositorySettings, clock: Callable[[], float], db: Database, login: str
+    ) -> None:
+        assert settings.path
+        self._repo = repo
+        self._path = settings.path
+        self._default_branch = settings.default_branch
+        self._clock = clock
+        self._db = db
+        self._login = login
+
+    def branches(self) -> dict[str, str]:
+        try:
+            return refs(self._path, "refs/heads/")
+        except GitError as error:
+            raise UnavailableError(f"{self._path} cannot be read: {error}") from None
+
+    def repository(self) -> RepositoryInfo:
+        # HEAD comes last: in a working copy it is merely the branch that someone has checked out.
+        branches = self.branches()
+        usual = next((name for name in ("main", "master") if name in branches), None)
+        default = self._default_branch or usual or git(self._path, "branch", "--show-current")
+        return RepositoryInfo(self._repo, self._repo, default, str(self._path))
+
+    def git_config(self, url: str) -> dict[str, str]:
+        return {}
+
+    def pull(self, number: int) -> PullRequest:
+        for pull in self._pulls(number):
+            return pull
+        raise NotFoundError(f"{self._repo} has no pull request {number}")
+
+    def open_pulls(self) -> list[PullRequest]:
+        return [pull for pull in self._pulls(None) if pull.is_open]
+
+    def _pulls(self, number: int | None) -> list[PullRequest]:
+        query = select(LocalPull).where(LocalPull.repo == self._repo)
+        with self._db.read() as session:
+            rows = session.scalars(query if number is None else query.where(LocalPull.number == number)).all()
+        tips = self.branches() if rows else {}
+        return [
+            PullRequest(
+                number=row.number,
+                title=row.title,
+                author=row.author,
+                url=None,
+                is_open=row.head in tips and row.base in tips,
+                is_draft=False,
+                head_sha=tips.get(row.head, "0" * 40),
+                base_ref=row.base,
+                created_at=row.created_at,
+            )
+            for row in rows
+        ]
+
+    def branch_tip(self, branch: str) -> str:
+        if tip := self.branches().get(branch):
+            return tip
+        raise NotFoundError(f"{self._repo} has no branch {branch}")
+
+    def comments_since(self, time: float) -> list[Commented]:
+        """None is ever missed: a comment enters the thread and the inbox in one transaction."""
+        return []
+
+    def permission(self, login: str) -> Permission:
+        """Only an admin token can post here."""
+        return "admin"
+
+    def find_comment(self, number: int, ending: str) -> int | None:
+        query = select(LocalComment.id).filter_by(repo=self._repo, number=number, author=self._login)
+        with self._db.read() as session:
+            return session.scalar(query.where(LocalComment.body.endswith(f"\n{ending}", autoescape=True)))
+
+    def post_comment(self, number: int, body: str) -> int:
+        now = self._clock()
+        comment = LocalComment(repo=self._repo, number=number, author=self._login, body=body, created_at=now)
+        with self._db.write() as session:
+            session.add(comment)
+        return comment.id
+
+    def edit_comment(self, comment_id: int, body: str) -> None:
+        with self._db.write() as session:
+            session.execute(update(LocalComment).filter_by(id=comment_id).values(body=body))
+
+    def acknowledge(self, comment_id: int) -> None:
+        """The answer to the request that posted the comment is its receipt."""
+
+    def set_status(self, status: CommitStatus) -> None:
+        """A commit's statuses here are its builds, which REST already serves."""
+
+    def close(self) -> None:
+        """Nothing is held open."""

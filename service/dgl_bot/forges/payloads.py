@@ -1,0 +1,131 @@
+"""The parts of GitHub's and Gitea's JSON that the bot reads. The two agree on all of these."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from dgl_bot.forges.protocol import Commented, Event, PullChanged, PullRequest, Pushed
+
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+
+_PULL_ACTIONS = {
+    *("opened", "reopened", "closed", "edited", "converted_to_draft", "ready_for_review"),
+    *("synchronize", "synchronized"),
+}
+
+
+class User(BaseModel):
+    login: str
+
+
+class Repo(BaseModel):
+    id: int
+    full_name: str
+    default_branch: str = ""
+    clone_url: str = ""
+
+
+class _Branch(BaseModel):
+    ref: str
+    sha: Sha
+    repo: Repo | None = None
+
+
+class Pull(BaseModel):
+    number: Number
+    title: str = ""
+    user: User | None = None
+    html_url: str | None = None
+    state: str
+    draft: bool = False
+    head: _Branch
+    base: _Branch
+    created_at: datetime | None = None
+
+    def normalised(self, seen_at: float) -> PullRequest:
+        source, target = self.head.repo, self.base.repo
+        in_repository = source is not None and target is not None and source.id == target.id
+        return PullRequest(
+            number=self.number,
+            title=self.title,
+            author=self.user.login if self.user else "ghost",
+            url=self.html_url,
+            is_open=self.state == "open",
+            is_draft=self.draft,
+            head_sha=self.head.sha,
+            base_ref=self.base.ref,
+            created_at=self.created_at.timestamp() if self.created_at else 0,
+            fork_owner=None if in_repository else source.full_name.partition("/")[0] if source else "",
+            fork_url=source.clone_url if source and not in_repository else None,
+            seen_at=seen_at,
+        )
+
+
+class Comment(BaseModel):
+    id: int = Field(ge=0, lt=2**63)
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+    created_at: datetime
+    updated_at: datetime | None = None
+
+    @property
+    def pull_number(self) -> int | None:
+        found = re.search(r"/pulls?/([0-9]+)#[^/]*$", self.html_url)
+        return int(found[1]) if found else None
+
+    def event(self, number: int) -> Commented:
+        author = self.user.login if self.user else "ghost"
+        return Commented(number, self.id, author, self.body or "", self.created_at.timestamp())
+
+
+class _Issue(BaseModel):
+    number: Number
+    pull_request: Any = None
+
+
+class _CommentHook(BaseModel):
+    issue: _Issue
+    comment: Comment
+
+
+class _Head(BaseModel):
+    sha: str | None = None
+
+
+class _PullSummary(BaseModel):
+    number: Number
+    head: _Head = _Head()
+
+
+class _PullHook(BaseModel):
+    pull_request: _PullSummary
+
+
+class _PushHook(BaseModel):
+    ref: str
+    before: Sha
+    after: Sha
+    repository: Repo
+
+
+def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
+    """The event in a delivery, or None if it asks nothing of the bot. Raises pydantic's ValidationError."""
+    action = str(payload.get("action"))
+    if kind == "pull_request" and action in _PULL_ACTIONS:
+        pull = _PullHook.model_validate(payload).pull_request
+        return PullChanged(pull.number, pull.head.sha)
+    if kind == "issue_comment" and action == "created":
+        hook = _CommentHook.model_validate(payload)
+        # Gitea sends the key for plain issues too, as null.
+        return None if hook.issue.pull_request is None else hook.comment.event(hook.issue.number)
+    if kind == "push":
+        push = _PushHook.model_validate(payload)
+        branch = push.repository.default_branch
+        # A deletion ends at all zeros, and Gitea's test delivery ends where it began.
+        if push.ref == f"refs/heads/{branch}" and push.after not in (push.before, "0" * 40):
+            return Pushed(branch, push.after)
+    return None

@@ -1,0 +1,123 @@
+"""What the rest of the service knows of any forge."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+Permission = Literal["admin", "write", "none"]
+StatusState = Literal["pending", "success", "failure", "error"]
+
+
+@dataclass(frozen=True)
+class PullChanged:
+    """Something happened to a pull request. Events come late and out of order, so the forge is asked what."""
+
+    number: int
+    head_sha: str | None = None
+
+
+@dataclass(frozen=True)
+class Commented:
+    number: int
+    comment_id: int
+    author: str
+    body: str
+    written_at: float
+
+
+@dataclass(frozen=True)
+class Pushed:
+    branch: str
+    sha: str
+
+
+Event = PullChanged | Commented | Pushed
+
+
+@dataclass(frozen=True)
+class RepositoryInfo:
+    forge_id: str
+    name: str
+    """The present name, which a rename makes differ from the one in the settings."""
+    default_branch: str
+    clone_url: str
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    title: str
+    author: str
+    url: str | None
+    is_open: bool
+    is_draft: bool
+    head_sha: str
+    base_ref: str
+    created_at: float
+    fork_owner: str | None = None
+    """None when the branch is in the repository itself; empty when the fork is gone."""
+    fork_url: str | None = None
+    seen_at: float = field(default=0, compare=False)
+    """The forge's own clock when it answered."""
+
+
+@dataclass(frozen=True)
+class CommitStatus:
+    sha: str
+    context: str
+    state: StatusState
+    description: str
+    url: str
+
+
+class ForgeError(Exception):
+    pass
+
+
+class UnavailableError(ForgeError):
+    """The same call may work later: an outage, a rate limit, or a token that the operator can mend."""
+
+    def __init__(self, message: str, retry_after: float | None = None, status: int | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.status = status
+
+
+class RefusedError(ForgeError):
+    """The same call will never work."""
+
+
+class NotFoundError(RefusedError):
+    pass
+
+
+class Forge(Protocol):
+    """One repository on one forge."""
+
+    def repository(self) -> RepositoryInfo: ...
+
+    def git_config(self, url: str) -> dict[str, str]:
+        """What git needs to fetch from `url`."""
+
+    def pull(self, number: int) -> PullRequest: ...
+
+    def open_pulls(self) -> list[PullRequest]: ...
+
+    def branch_tip(self, branch: str) -> str: ...
+
+    def comments_since(self, time: float) -> list[Commented]:
+        """The comments on pull requests written at or after `time` and never edited, oldest first."""
+
+    def permission(self, login: str) -> Permission: ...
+
+    def find_comment(self, number: int, ending: str) -> int | None:
+        """The bot's own comment whose last line is `ending`."""
+
+    def post_comment(self, number: int, body: str) -> int: ...
+
+    def edit_comment(self, comment_id: int, body: str) -> None: ...
+
+    def acknowledge(self, comment_id: int) -> None: ...
+
+    def set_status(self, status: CommitStatus) -> None: ...
+
+    def close(self) -> None: ...

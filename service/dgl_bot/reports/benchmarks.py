@@ -1,0 +1,74 @@
+"""A comparison, for a comment, a page or a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TypeVar, get_args
+
+from dgl_bot.reports import markdown as md
+from dgl_bot.reports import units
+from dgl_bot.store.models import BenchmarkRecord
+from dgl_runner.protocol import BenchmarkResult, Verdict
+
+Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)
+
+HEADER = ("Benchmark", "Base", "Head", "Change", "Interval", "Verdict")
+_ORDER = ("slower", "failed", "faster", "inconclusive", "new", "removed", "skipped", "unchanged")
+_NOTABLE = ("slower", "failed", "faster")
+_MAX_ROWS = 50
+_MAX_MESSAGES = 5
+
+
+def summary(rows: Sequence[Row]) -> str:
+    counts = Counter(row.verdict for row in rows)
+    always = ("slower", "faster", "unchanged", "inconclusive")
+    return ", ".join(f"{counts[v]:,} {v}" for v in get_args(Verdict) if counts[v] or v in always)
+
+
+def worst_first(rows: Sequence[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (_ORDER.index(row.verdict), -abs((row.ratio or 1) - 1), row.name))
+
+
+def cells(row: Row) -> tuple[str, ...]:
+    """Plain text, in the order of `HEADER`."""
+    base, head = units.quantity(row.base, row.unit), units.quantity(row.head, row.unit)
+    return row.name, base, head, units.change(row.ratio), units.interval(row.low, row.high), row.verdict
+
+
+def in_terminal(rows: Sequence[BenchmarkResult]) -> str:
+    lines = [HEADER, *map(cells, worst_first(rows))]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join([*table, "", f"{summary(rows)}."])
+
+
+def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
+    ordered = worst_first(rows)
+    notable = [row for row in ordered if row.verdict in _NOTABLE]
+    others = ordered[len(notable) :]
+    yield f"**{summary(rows)}.**"
+    if notable:
+        yield _table(notable)
+    for row in [row for row in notable if row.verdict == "failed"][:_MAX_MESSAGES]:
+        yield f"{md.code(row.name)} failed:\n\n{md.block(row.message, 1000)}"
+    if others:
+        yield (
+            md.folded(units.count(len(others), "other benchmark"), _table(others))
+            if notable
+            else _table(others)
+        )
+
+
+def _table(rows: Sequence[BenchmarkRecord]) -> str:
+    def marked_up(row: BenchmarkRecord) -> list[str]:
+        name, base, head, change, interval, verdict = cells(row)
+        values = (md.text(md.clip(value, 40)) for value in (base, head))
+        return [
+            md.code(name),
+            *values,
+            change,
+            interval,
+            f"**{verdict}**" if verdict in _NOTABLE else verdict,
+        ]
+
+    more = f"\n\nThe report has {len(rows) - _MAX_ROWS:,} more." if rows[_MAX_ROWS:] else ""
+    return md.table(HEADER, map(marked_up, rows[:_MAX_ROWS])) + more

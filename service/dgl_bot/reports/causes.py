@@ -1,0 +1,89 @@
+"""Why a build or a stage ended as it did. These are stored: plain text, with names in backticks."""
+
+from collections.abc import Sequence
+
+from dgl_bot.reports.units import duration
+from dgl_bot.store.models import Job
+
+CLOSED = "The pull request was closed."
+UNTOUCHED = "No changed file matches its `paths`."
+
+
+def _labels(labels: Sequence[str]) -> str:
+    return " and ".join(f"`{label}`" for label in labels)
+
+
+def runner_for(job: Job) -> str:
+    untrusted = "" if job.build.trusted else " that takes untrusted code"
+    return f"runner with {_labels(job.labels)}{untrusted}"
+
+
+def not_offered(labels: Sequence[str]) -> str:
+    return f"It is optional, and no runner offers {_labels(labels)}."
+
+
+def no_runner_came(job: Job, waited: float) -> str:
+    return f"No {runner_for(job)} came online within {duration(waited)}."
+
+
+def did_not_pass(stage: str) -> str:
+    return f"`{stage}` did not pass."
+
+
+def reused(build_number: int) -> str:
+    return f"It passed in build {build_number}."
+
+
+def overtaken_by_build(number: int) -> str:
+    return f"Build {number} overtook it."
+
+
+def overtaken_by_push(sha: str) -> str:
+    return f"A newer commit, `{sha[:10]}`, overtook it."
+
+
+def retargeted(branch: str) -> str:
+    return f"The pull request now targets `{branch}`."
+
+
+def cancelled_by(login: str) -> str:
+    return f"`{login}` cancelled it."
+
+
+def stage_timed_out(timeout: float) -> str:
+    return f"It outran its timeout of {duration(timeout)}."
+
+
+def build_timed_out(timeout: float) -> str:
+    return f"The build outran its timeout of {duration(timeout)}."
+
+
+def runner_silent(name: str) -> str:
+    return f"runner `{name}` stopped answering"
+
+
+def runner_restarted(name: str) -> str:
+    return f"runner `{name}` was restarted"
+
+
+def attempts_lost(count: int, last_cause: str) -> str:
+    return f"{count} attempts came to nothing. The last one: {last_cause}"
+
+
+def no_base(branch: str) -> str:
+    return f"The target branch `{branch}` does not exist."
+
+
+def cannot_merge(branch: str, cause: str) -> str:
+    return f"This commit cannot be merged into `{branch}`: {cause}. Merge or rebase, and push again."
+
+
+def no_pipeline(file_name: str, sha: str) -> str:
+    return f"Commit `{sha[:10]}` has no `{file_name}`, the file that says what to run."
+
+
+def bad_pipeline(sha: str, problems: str) -> str:
+    return (
+        f"The pipeline file of commit `{sha[:10]}` is not valid. "
+        f"`dgl-bot check` finds this before a push.\n{problems}"
+    )

@@ -1,0 +1,164 @@
+"""The comment that ends a build."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+
+from dgl_bot.insight.failures import Failures
+from dgl_bot.links import Links
+from dgl_bot.reports import benchmarks as benchmark_report
+from dgl_bot.reports import markdown as md
+from dgl_bot.reports import units
+from dgl_bot.reports.statuses import ICONS, status_line
+from dgl_bot.store.models import Attempt, BenchmarkRecord, Build, CaseRecord, Job, Mark
+
+MARKS: dict[Mark | None, str] = {"new": "new", "fails_on_base": "also fails on the base", "flaky": "flaky"}
+_TESTS_WITH_MESSAGE = 10
+_MAX_STAGE_ROWS = 60
+
+
+def result(
+    build: Build,
+    failures: Mapping[int, Failures],
+    benchmarks: Sequence[BenchmarkRecord],
+    history: Sequence[Build],
+    links: Links,
+    name: str,
+) -> str:
+    opening = [
+        f"Commit ID: {build.sha}",
+        f"Build ID: {build.number}",
+        f"Status: {status_line(build, md.text)}",
+        f"Report path: [link]({links.report(build.id)})",
+        f"Full logs path: [link]({links.log(build.id)})",
+        md.explanation(build.message),
+        _outdated(build),
+    ]
+    troubled = [job for job in build.jobs if job.status in ("failed", "error") and job.side == "head"]
+    parts = chain(
+        opening,
+        benchmark_report.in_comment(benchmarks) if benchmarks else (),
+        _comparison(build) if build.kind == "regression" and build.jobs else (),
+        *(_trouble(job, failures.get(job.id), links) for job in troubled),
+        [_stages(build), _merge_note(build), _retry_advice(build, failures, name), _history(history, links)],
+    )
+    return md.paragraphs(parts, f"The rest is in the [report]({links.report(build.id)}).")
+
+
+def regression_started(build: Build, links: Links) -> str:
+    opening = f"Started [build {build.number}]({links.report(build.id)}) on {md.code(build.instance or '')}."
+    return md.paragraphs([opening, *_comparison(build)])
+
+
+def log_heading(job: Job, attempt: Attempt | None) -> str:
+    if attempt is None:
+        return f"===== {job.name}: {job.status} =====\n"
+    state = job.status if attempt is job.last_attempt else "given up"
+    return f"===== {job.name}: {state}, on {attempt.runner.name} =====\n"
+
+
+def case_name(case: CaseRecord) -> str:
+    return f"{case.classname}.{case.name}" if case.classname not in ("", case.name) else case.name
+
+
+def seconds_taken(job: Job) -> float | None:
+    ran = job.executed
+    return ran.finished_at - ran.started_at if ran.started_at and ran.finished_at else None
+
+
+def tally(job: Job) -> str:
+    counts = ((job.test_counts.get(outcome), outcome) for outcome in ("failed", "error", "passed", "skipped"))
+    return ", ".join(f"{count:,} {outcome}" for count, outcome in counts if count)
+
+
+def _outdated(build: Build) -> str:
+    if build.kind == "ci" or not build.pull or build.pull.head_sha == build.sha:
+        return ""
+    return f"**This result is outdated:** the pull request has since moved to `{build.pull.head_sha[:10]}`."
+
+
+def _comparison(build: Build) -> Iterator[str]:
+    merged = (
+        f" merged into the base as `{(build.tested_sha or '')[:10]}`" if build.tested_sha != build.sha else ""
+    )
+    lines = [f"- Head: `{build.sha}`{merged}", f"- Base: `{build.base_sha}` ({md.code(build.base_ref)})"]
+    attempts = filter(None, (job.last_attempt for job in build.jobs))
+    machines = {attempt.runner.name: units.hardware(attempt.hardware) for attempt in attempts}
+    for runner, hardware in list(machines.items())[:5]:
+        lines.append(f"- Hardware: {md.text(md.clip(hardware, 500))} (runner {md.code(runner)})")
+    if build.suites_left_out:
+        lines.append(f"- Left out, because they need another instance: {md.codes(build.suites_left_out)}")
+    yield "\n".join(lines)
+
+
+def _trouble(job: Job, failures: Failures | None, links: Links) -> Iterator[str]:
+    title = f"**{md.text(job.name)}** ([log]({links.log(job.build_id, job.name)}))"
+    if failures is None:
+        if job.message != job.build.message:
+            yield f"{title}: {md.explanation(job.message)}"
+        if job.excerpt and job.status == "failed":
+            yield md.block(job.excerpt)
+        return
+    failed = sum(failures.counts.values())
+    marks = ", ".join(
+        f"{failures.counts[mark]:,} {words}" for mark, words in MARKS.items() if mark in failures.counts
+    )
+    summary = f"{title}: {failed:,} of {units.count(sum(job.test_counts.values()), 'test')} failed ({marks})."
+    yield " ".join(
+        filter(None, (summary, md.message(job.message) if job.reason else "", _base_note(job, failures)))
+    )
+    for case in failures.first[:_TESTS_WITH_MESSAGE]:
+        yield _case_line(case) + (f"\n\n{md.block(case.message, 800)}" if case.message else "")
+    if rest := failures.first[_TESTS_WITH_MESSAGE:]:
+        unlisted = failed - len(failures.first)
+        lines = [f"- {_case_line(case)}" for case in rest] + [
+            f"- and {unlisted:,} more in the report"
+        ] * bool(unlisted)
+        yield md.folded(f"{failed - _TESTS_WITH_MESSAGE:,} more", "\n".join(lines))
+
+
+def _case_line(case: CaseRecord) -> str:
+    return f"{md.code(case_name(case))}: *{MARKS[case.mark]}*"
+
+
+def _base_note(job: Job, failures: Failures) -> str:
+    if failures.base is None:
+        return (
+            "There are no test results of the base to hold them against." if "new" in failures.counts else ""
+        )
+    if failures.base.commit != job.build.base_sha:
+        return f"The latest test results of the base are from `{failures.base.commit[:10]}`."
+    return ""
+
+
+def _stages(build: Build) -> str:
+    def row(job: Job) -> tuple[str, ...]:
+        note = md.message(job.message, 100) if job.status == "skipped" or job.reason == "reused" else ""
+        seconds = seconds_taken(job)
+        time = "" if seconds is None else md.text(units.duration(seconds))
+        return md.text(job.name), f"{ICONS[job.status]} {job.status}", time, note or tally(job)
+
+    is_just_benchmarks = build.kind == "regression" and len(build.jobs) == 1
+    if not build.jobs or is_just_benchmarks:
+        return ""
+    more = "\n\nThe report has the other stages." if build.jobs[_MAX_STAGE_ROWS:] else ""
+    return md.table(("Stage", "Result", "Time", "Details"), map(row, build.jobs[:_MAX_STAGE_ROWS])) + more
+
+
+def _merge_note(build: Build) -> str:
+    if build.kind != "ci" or not build.jobs or build.tested_sha == build.sha:
+        return ""
+    return f"Tested as merged into {md.code(build.base_ref)} at `{(build.base_sha or '')[:10]}`."
+
+
+def _retry_advice(build: Build, failures: Mapping[int, Failures], name: str) -> str:
+    flaky = any("flaky" in found.counts for found in failures.values())
+    if build.kind == "ci" and build.jobs and (flaky or build.status == "error"):
+        return f"A developer can comment `@{name} retry` to run only the stages that did not pass."
+    return ""
+
+
+def _history(builds: Sequence[Build], links: Links) -> str:
+    rows = [
+        (f"[{b.number}]({links.report(b.id)})", f"`{b.sha[:10]}`", status_line(b, md.text)) for b in builds
+    ]
+    return md.folded("Earlier builds", md.table(("Build", "Commit", "Status"), rows)) if rows else ""

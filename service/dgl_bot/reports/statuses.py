@@ -1,0 +1,71 @@
+"""A build's or a stage's state in one line, and as a commit status."""
+
+from collections.abc import Callable
+
+from dgl_bot.forges.protocol import CommitStatus, StatusState
+from dgl_bot.links import Links
+from dgl_bot.reports import causes
+from dgl_bot.store.models import UNFINISHED, Build, Job
+
+_CONTEXT = "dgl-bot"
+_WARNING, _NEUTRAL = "\u26a0\ufe0f", "\u26aa\ufe0f"
+ICONS = {
+    "waiting": "⏳",
+    "queued": "⏳",
+    "running": "🔄",
+    "succeeded": "✅",
+    "failed": "❌",
+    "skipped": "\u23ed\ufe0f",
+    "overrun": _NEUTRAL,
+    "cancelled": _NEUTRAL,
+    "error": _WARNING,
+}
+
+
+def _sentence(build: Build, quote: Callable[[str], str]) -> str:
+    subject = "CI test" if build.kind == "ci" else "Regression test"
+    if build.reason == "slower":
+        return f"{subject} found {build.slower_count} slower."
+    ending = {
+        "queued": "is queued",
+        "running": "is running",
+        "succeeded": "succeeded",
+        "failed": f"failed in Stage [{quote(build.failed_stage or '')}]",
+        "overrun": "cancelled due to overrun",
+        "cancelled": "cancelled",
+        "error": "could not run",
+    }[build.status]
+    return f"{subject} {ending}."
+
+
+def status_line(build: Build, quote: Callable[[str], str] = str) -> str:
+    """`quote` makes a stage's name safe for where the line goes."""
+    return f"{_WARNING if build.reason == 'slower' else ICONS[build.status]} {_sentence(build, quote)}"
+
+
+def _state(status: str) -> StatusState:
+    known: dict[str, StatusState] = {"succeeded": "success", "failed": "failure"}
+    return "pending" if status in UNFINISHED else known.get(status, "error")
+
+
+def of_build(build: Build, links: Links) -> CommitStatus:
+    context = f"{_CONTEXT}/ci" if build.kind == "ci" else f"{_CONTEXT}/regression/{build.instance}"
+    words = "started." if build.status in UNFINISHED else f"{_sentence(build, str)} {_plain(build.message)}"
+    description = f"Build {build.number}: {words}".strip()
+    return CommitStatus(build.sha, context, _state(build.status), description, links.report(build.id))
+
+
+def of_job(job: Job, links: Links) -> CommitStatus:
+    build = job.build
+    # A forge has no state for "skipped". A stage that had nothing to do must not block a merge; others must.
+    state = "success" if job.reason in ("optional", "paths") else _state(job.status)
+    if job.status not in UNFINISHED:
+        words = f"{job.status}. {_plain(job.message)}"
+    else:
+        words = _plain(f"waiting for a {causes.runner_for(job)}.") if job.unserved_since else "not finished."
+    description = f"Build {build.number}: {words}".strip()
+    return CommitStatus(build.sha, f"{_CONTEXT}/ci/{job.name}", state, description, links.report(build.id))
+
+
+def _plain(message: str) -> str:
+    return message.partition("\n")[0].replace("`", "")[:200]

@@ -1,0 +1,41 @@
+"""Numbers as people read them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dgl_runner.protocol import Hardware
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount]
+    return " ".join(parts[:2]) or "<1s"
+
+
+def quantity(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    if unit != "seconds":
+        return f"{value:.4g} {unit}"
+    value = float(f"{value:.3g}")
+    scale, name = next((s for s in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s[0]), (1e-9, "ns"))
+    return f"{value / scale:g} {name}"
+
+
+def change(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio - 1:+.1%}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "" if low is None or high is None else f"{change(low)} to {change(high)}"
+
+
+def hardware(described: Mapping[str, Any]) -> str:
+    found = Hardware.model_validate(described)
+    memory = f"{found.memory_bytes / 2**30:.0f} GiB"
+    return ", ".join([found.cpu, count(found.cores, "core"), memory, *found.gpus, found.os])

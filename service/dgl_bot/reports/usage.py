@@ -1,0 +1,40 @@
+"""How each command is written, and what to say when one is not."""
+
+from dgl_bot.commands import parser
+from dgl_bot.commands.model import Invalid
+from dgl_bot.reports.markdown import code
+
+# For each verb: its arguments, who may give it, and what it does.
+COMMANDS = {
+    "ci": ("[sha]", "developers", "Runs CI on the head commit, and approves it if it is an outsider's"),
+    "run": ("<instance> [tests] [branch]", "admins", "Compares tests and benchmarks with a branch"),
+    "retry": ("", "developers", "Runs the stages of the last CI build that did not pass"),
+    "cancel": ("[build]", "developers, the author", "Stops unfinished builds"),
+    "status": ("", "anyone", "Lists the builds, and their place in the queue"),
+    "help": ("", "anyone", "Shows this"),
+}
+
+
+def syntax(name: str, verb: str) -> str:
+    return code(f"@{name} {verb} {COMMANDS[verb][0]}")
+
+
+def invalid(error: Invalid, name: str) -> str:
+    word = code(error.word)
+    sentence = {
+        "unknown_verb": f"There is no command {word}; did you mean `{error.verb}`?",
+        "in_backticks": f"Nothing in code formatting runs. To run {word}, post it without the backticks.",
+        "no_instance": "`run` needs an instance, such as `cpu`.",
+        "no_tests": "The list of tests is empty.",
+        "extra_words": f"There is more here than `{error.verb}` takes: {word}."
+        + (" Separate tests with commas, and put other text on another line." if error.verb == "run" else ""),
+        "open_quote": f"A quote is never closed: {word}.",
+        "bad_sha": f"{word} is not a commit id; give at least its first 7 characters.",
+        "bad_build": f"{word} is not a build number.",
+        "long_line": f"A command is at most {parser.MAX_LINE_CHARS:,} characters long.",
+        "long_comment": (
+            f"Nothing ran: a comment with commands is at most {parser.MAX_COMMENT_CHARS:,} characters long."
+        ),
+        "many_commands": f"Nothing ran: a comment holds at most {parser.MAX_COMMANDS} commands.",
+    }[error.problem]
+    return f"{sentence} Usage: {syntax(name, error.verb)}" if error.verb else sentence

@@ -1,0 +1,77 @@
+"""Runs the service: the HTTP server, and the threads beside it."""
+
+import logging
+import signal
+import socket
+import sys
+from contextlib import closing
+
+import structlog
+import uvicorn
+
+from dgl_bot.app import create_app
+from dgl_bot.bot import Bot
+from dgl_bot.builds.background import Background
+from dgl_bot.files.settings import Settings
+
+log = structlog.get_logger()
+
+
+class Server(uvicorn.Server):
+    def __init__(self, bot: Bot) -> None:
+        # No access log: signed links carry their key in the address.
+        config = uvicorn.Config(
+            create_app(bot),
+            log_level="warning",
+            access_log=False,
+            lifespan="off",
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self._bot = bot
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._bot.wakeups.close()  # ends the long polls, which would hold the shutdown up
+        await super().shutdown(sockets)
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """A bound socket, and the address at which this machine reaches it."""
+    is_v6 = ":" in host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
+    except OSError as error:
+        raise OSError(f"cannot listen on {host}:{port}: {error.strerror}; choose another --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    name = (
+        "127.0.0.1"
+        if host in ("", "0.0.0.0")
+        else "[::1]"
+        if host == "::"
+        else f"[{host}]"
+        if is_v6
+        else host
+    )
+    return listener, f"http://{name}:{listener.getsockname()[1]}"
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("iso"),
+            # A rich traceback would print local variables, tokens among them.
+            structlog.dev.ConsoleRenderer(
+                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    # The port comes first, so that a second service started by mistake stops before it touches the data.
+    listener, url = listen(host, port)
+    # uvicorn raises the signal again once it has stopped; leave through the clean-up below.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with listener, closing(Bot(settings, url)) as bot, Background(bot).running():
+        log.info("serving", url=url, repositories=list(settings.repositories))
+        Server(bot).run([listener])

@@ -1,0 +1,1 @@
+"""Where everything is kept: SQL for state, blobs for logs and artifacts."""

@@ -1,0 +1,42 @@
+"""Bearer tokens. Only a digest is stored."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dgl_bot.store.models import Role, Token
+
+
+def create_token(
+    session: Session,
+    now: float,
+    role: Role,
+    name: str | None = None,
+    labels: Sequence[str] = (),
+    repos: Sequence[str] = (),
+    untrusted: bool = False,
+) -> str:
+    secret = f"dgl_{role}_{secrets.token_hex(24)}"
+    session.add(
+        Token(
+            name=name or role,
+            role=role,
+            digest=_digest(secret),
+            labels=sorted(set(labels)),
+            repos=sorted({repo.lower() for repo in repos}),
+            untrusted=untrusted,
+            created_at=now,
+        )
+    )
+    return secret
+
+
+def find_token(session: Session, secret: str) -> Token | None:
+    return session.scalar(select(Token).where(Token.digest == _digest(secret)))
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,42 @@
+"""Hints that a table changed. Whoever waits for one also looks again after a while."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Wakeups:
+    def __init__(self) -> None:
+        self.closing = False
+        self._lock = threading.Lock()
+        self._listeners: dict[str, list[Callable[[], object]]] = {}
+
+    def send(self, topic: str) -> None:
+        with self._lock:
+            for listener in self._listeners.get(topic, ()):
+                listener()
+
+    def close(self) -> None:
+        """Wake everyone, for the last time."""
+        self.closing = True
+        for topic in list(self._listeners):
+            self.send(topic)
+
+    @contextmanager
+    def calling(self, topic: str, listener: Callable[[], object]) -> Iterator[None]:
+        with self._lock:
+            self._listeners.setdefault(topic, []).append(listener)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners[topic].remove(listener)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
+
+    @contextmanager
+    def event(self, topic: str) -> Iterator[asyncio.Event]:
+        event, loop = asyncio.Event(), asyncio.get_running_loop()
+        with self.calling(topic, lambda: loop.call_soon_threadsafe(event.set)):
+            yield event
