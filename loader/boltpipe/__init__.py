@@ -1,4 +1,4 @@
-"""A datapipe loader for graph learning. The names below are public; every module is private."""
+"""A datapipe loader for graph learning. The names below are public; modules that start with `_` are not."""
 
 from boltpipe._devices import CopyTo
 from boltpipe._features import BasicFeatureStore, DiskBasedFeature, TorchBasedFeature

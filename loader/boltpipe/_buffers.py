@@ -27,7 +27,8 @@ class BufferPool:
             return np.empty(count, dtype)
         bits = (size - 1).bit_length()
         # A deque needs no lock, which a finalizer or a forked child could find taken.
-        free = self._free.setdefault(bits, deque(maxlen=self._spares))
+        if (free := self._free.get(bits)) is None:
+            free = self._free[bits] = deque(maxlen=self._spares)
         try:
             block = free.pop()
         except IndexError:

@@ -42,7 +42,7 @@ def id_array(name: str, ids: Any) -> NDArray[Any]:
         raise TypeError(f"{name} must be an int32 or int64 tensor, not {found}")
     if not ids.is_cpu:
         raise ValueError(f"{name} must be on the CPU, not on {ids.device}: put copy_to after sampling")
-    return ids.contiguous().numpy()
+    return np.asarray(ids.numpy(), order="C")
 
 
 def ids_below(name: str, ids: NDArray[Any], count: int, unit: str = "nodes") -> None:

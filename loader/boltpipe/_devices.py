@@ -7,7 +7,7 @@ import torch
 
 from boltpipe._epochs import Epoch
 from boltpipe._fetcher import FeatureFetcher
-from boltpipe._minibatch import map_tensors
+from boltpipe._minibatch import map_tensors, surely_on_cpu
 from boltpipe._pipe import Stage, Stream
 from boltpipe._threads import read_ahead
 from boltpipe._torch_pipes import IterDataPipe
@@ -39,9 +39,12 @@ class CopyTo(Stage):
 
 
 def _move(stream: Stream, device: torch.device) -> Stream:
+    to_cpu = device.type == "cpu"
     with closing(stream):
         for batch in stream:
-            yield map_tensors(batch, lambda tensor: tensor.to(device))
+            yield (
+                batch if to_cpu and surely_on_cpu(batch) else map_tensors(batch, lambda part: part.to(device))
+            )
 
 
 def _start_copies(stream: Stream, device: torch.device) -> Stream:
@@ -49,7 +52,9 @@ def _start_copies(stream: Stream, device: torch.device) -> Stream:
     side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
     tensors: list[torch.Tensor] = []
 
-    def start(tensor: torch.Tensor) -> torch.Tensor:
+    def start(tensor: Any) -> Any:
+        if not isinstance(tensor, torch.Tensor):
+            return tensor.to(device)
         if tensor.is_cpu:
             with torch.cuda.stream(side):
                 pinned = tensor if tensor.is_pinned() else tensor.pin_memory()

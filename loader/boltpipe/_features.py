@@ -1,6 +1,7 @@
 """Features of nodes and edges, in memory, on disk or on a GPU."""
 
 import math
+import mmap
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ class TorchBasedFeature:
         if tensor.requires_grad:
             raise ValueError("no gradient flows through a feature: detach it, or index it in the model")
         self._stored = Stored(tensor)
+        self._read_only = isinstance(torch_feature, np.ndarray) and not torch_feature.flags.writeable
         self._pool = BufferPool(spares=4)
 
     def count(self) -> int:
@@ -38,11 +40,15 @@ class TorchBasedFeature:
 
     def to(self, device: torch.device | str | int) -> "TorchBasedFeature":
         """This feature on `device`, where its rows are then gathered."""
-        return TorchBasedFeature(self._stored.tensor.to(device))
+        moved = self._stored.tensor.to(device)
+        return self if moved is self._stored.tensor else TorchBasedFeature(moved)
 
     def read(self, ids: torch.Tensor | None = None) -> torch.Tensor:
         """The rows `ids`, or the whole feature."""
-        return self._stored.tensor.detach() if ids is None else self._read(ids, pinned=False)
+        if ids is not None:
+            return self._read(ids, pinned=False)
+        # torch has no read-only tensors, and a write to a read-only mapping would end the process.
+        return self._stored.tensor.clone() if self._read_only else self._stored.tensor.detach()
 
     def _read(self, ids: torch.Tensor, pinned: bool) -> torch.Tensor:
         _checks.instance("ids", ids, torch.Tensor)
@@ -83,6 +89,9 @@ class DiskBasedFeature(TorchBasedFeature):
             raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
         if not (array.flags.c_contiguous and array.dtype.isnative):
             raise ValueError(f"{path} must be saved in C order and in this machine's byte order to be mapped")
+        if isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
+            # Reading ahead would fetch hundreds of rows from the disk for each one that is wanted.
+            array.base.madvise(mmap.MADV_RANDOM)
         super().__init__(array)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -85,15 +85,29 @@ def take_key(batch: MiniBatch) -> int:
     return key
 
 
-def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    """A copy of `value` with each tensor changed. A tensor that appears twice is changed once."""
-    changed: dict[int, torch.Tensor] = {}
+def surely_on_cpu(value: Any) -> bool:
+    """A look that costs far less than `map_tensors`. False also where it cannot tell."""
+    kind = type(value)
+    if kind is dict:
+        value = value.values()
+    elif kind is MiniBatch or kind is SampledSubgraph or kind is CSCFormatBase:
+        value = vars(value).values()
+    elif kind is not list and kind is not tuple:
+        return kind is int
+    for part in value:
+        if part is not None and not (part.is_cpu if type(part) is torch.Tensor else surely_on_cpu(part)):
+            return False
+    return True
+
+
+def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of `value` with each tensor changed, and each other object that has a `to`, such as PyG's Data.
+
+    What appears twice is changed once.
+    """
+    changed: dict[int, Any] = {}
 
     def visit(part: Any) -> Any:
-        if isinstance(part, torch.Tensor):
-            if id(part) not in changed:
-                changed[id(part)] = change(part)
-            return changed[id(part)]
         if isinstance(part, dict):
             mapping = copy.copy(part)
             mapping.update((name, visit(item)) for name, item in part.items())
@@ -105,7 +119,11 @@ def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> A
             for name in getattr(part, "__dict__", None) or [each.name for each in dataclasses.fields(part)]:
                 object.__setattr__(record, name, visit(getattr(part, name)))
             return record
-        return part
+        if not hasattr(part, "to"):
+            return part
+        if id(part) not in changed:
+            changed[id(part)] = change(part)
+        return changed[id(part)]
 
     try:
         return visit(value)

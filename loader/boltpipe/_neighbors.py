@@ -84,15 +84,15 @@ class _SampleLayers(Step):
         seeds = _checks.id_array("the batch's seeds", batch.seeds)
         if seeds.ndim not in (1, 2):
             raise ValueError(f"seeds must be nodes, or rows of nodes, not of the shape {seeds.shape}")
-        _checks.integer("the number of seeds", seeds.size, 0, _checks.MAX_BATCH)
-        # A copy is checked, and before it is narrowed, which could wrap a bad id into range.
-        seeds = seeds.copy()
-        _checks.ids_below("seeds", seeds, num_nodes)
-        seeds = seeds.astype(dtype, copy=False)
+        if seeds.size > _checks.MAX_BATCH:
+            raise ValueError(f"the batch has {seeds.size} seed nodes, past the limit of {_checks.MAX_BATCH}")
+        ids = np.empty(seeds.size, dtype)
+        if (bad := compaction.copy_below(seeds.ravel(), num_nodes, ids)) >= 0:
+            raise IndexError(f"seeds holds id {seeds.flat[bad]}, which is out of range for {num_nodes} nodes")
         if seeds.ndim == 1:
-            return seeds
-        nodes = compaction.compact(np.empty(0, dtype), seeds.reshape(-1), num_nodes, self._pool)
-        batch.compacted_seeds = torch.from_numpy(seeds)
+            return ids
+        nodes = compaction.compact(np.empty(0, dtype), ids, num_nodes, self._pool)
+        batch.compacted_seeds = torch.from_numpy(ids.reshape(seeds.shape))
         return nodes
 
     def _pick(

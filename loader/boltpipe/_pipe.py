@@ -42,6 +42,8 @@ class Pipe(IterDataPipe[Any]):
 
     def __getattr__(self, name: str) -> Any:
         """torch's own stages, such as `map`, return pipes that ours can be chained to again."""
+        if name.startswith("_"):  # torch probes for one with every batch
+            raise AttributeError(name)
         build = super().__getattr__(name)
 
         @functools.wraps(build)

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 from boltpipe import _checks
@@ -16,7 +17,7 @@ _END = object()
 _GRACE_SECONDS = 1.0
 # Below this much time a batch, threads lose more in passing the GIL around than they gain.
 _WORTH_THREADS_SECONDS = 0.001
-_STREAK = 2
+_REVIEW_EVERY = 32
 
 
 class Prefetcher(Stage):
@@ -56,12 +57,15 @@ def _stop(executor: ThreadPoolExecutor, pending: deque[Future[Any]]) -> list[Fut
 
 
 class ThreadPool(Stage):
-    """Runs the steps at the end of `datapipe` on several batches at once, and keeps their order."""
+    """Runs the steps at the end of `datapipe` on several batches at once, and keeps their order.
+
+    Batches are the same either way, so quick ones are simply made in the consumer's thread.
+    """
 
     def __init__(self, datapipe: IterDataPipe[Any], num_threads: int) -> None:
         super().__init__(datapipe)
         self._num_threads = num_threads
-        self._streak = 0
+        self._pace = _Pace()
 
     def _open(self, epoch: Epoch) -> Stream:
         head, steps = split_steps(self._upstream)
@@ -69,45 +73,59 @@ class ThreadPool(Stage):
 
     def _run(self, stream: Stream, steps: list[Step]) -> Stream:
         with closing(stream):
-            while True:
-                while self._streak < _STREAK:
-                    if (batch := next(stream, _END)) is _END:
-                        return
-                    yield self._note(*_timed(steps, batch))
-                if not (yield from self._in_threads(stream, steps)):
-                    return
+            for batch in stream:
+                if self._pace.threads_pay:
+                    yield from self._in_threads(batch, stream, steps)
+                else:
+                    yield self._pace.run_here(steps, batch)
 
-    def _note(self, batch: Any, seconds: float) -> Any:
-        """Count slow batches up and quick ones down, so that one odd batch does not change the mode."""
-        change = 1 if seconds >= _WORTH_THREADS_SECONDS else -1
-        self._streak = min(max(self._streak + change, 0), 2 * _STREAK)
-        return batch
-
-    def _in_threads(self, stream: Stream, steps: list[Step]) -> Any:
-        """Yield batches for as long as threads pay. Returns whether `stream` may hold more."""
+    def _in_threads(self, first: Any, stream: Stream, steps: list[Step]) -> Stream:
         executor = ThreadPoolExecutor(self._num_threads, "boltpipe-thread")
-        pending: deque[Future[Any]] = deque()
-        more, failure = True, None
+        pending = deque([executor.submit(_with_cpu_time, steps, first)])
+        failure = None
         try:
-            while True:
-                while more and self._streak >= _STREAK and len(pending) <= self._num_threads:
-                    try:
-                        batch = next(stream, _END)
-                    except Exception as error:
-                        # The batches before the failure are delivered first, as they are without threads.
-                        batch, failure = _END, error
-                    if more := batch is not _END:
-                        pending.append(executor.submit(_timed, steps, batch))
-                if not pending:
-                    break
-                yield self._note(*pending.popleft().result())
+            while pending:
+                # One more than there are threads, so that none idles while a batch is handed over.
+                room = self._num_threads + 1 - len(pending) if self._pace.threads_pay else 0
+                try:
+                    for batch in islice(stream, room):
+                        pending.append(executor.submit(_with_cpu_time, steps, batch))
+                except Exception as error:
+                    # The batches before the failure are delivered first, as they are without threads.
+                    failure = error
+                batch, seconds = pending[0].result()
+                pending.popleft()
+                self._pace.note_cpu_time(seconds)
+                yield batch
         finally:
             _stop(executor, pending)
         if failure is not None:
             raise failure
-        return more
 
 
-def _timed(steps: list[Step], batch: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return run_steps(steps, batch), time.perf_counter() - start
+class _Pace:
+    """Decides whether threads pay, from what batches have cost."""
+
+    def __init__(self) -> None:
+        self.threads_pay = False
+        self._last_was_slow = False
+        self._cpu_times: list[float] = []
+
+    def run_here(self, steps: list[Step], batch: Any) -> Any:
+        start = time.perf_counter()
+        batch = run_steps(steps, batch)
+        slow = time.perf_counter() - start >= _WORTH_THREADS_SECONDS
+        self.threads_pay, self._last_was_slow = slow and self._last_was_slow, slow
+        return batch
+
+    def note_cpu_time(self, seconds: float) -> None:
+        # In a thread the wall clock includes waiting for the GIL, which would make any batch look slow.
+        self._cpu_times.append(seconds)
+        if len(self._cpu_times) >= _REVIEW_EVERY:
+            self.threads_pay = sum(self._cpu_times) >= _REVIEW_EVERY * _WORTH_THREADS_SECONDS
+            self._cpu_times.clear()
+
+
+def _with_cpu_time(steps: list[Step], batch: Any) -> tuple[Any, float]:
+    start = time.thread_time()
+    return run_steps(steps, batch), time.thread_time() - start

@@ -1,10 +1,9 @@
 """The only module that touches torch's datapipe API, and the tools for graphs of datapipes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
-from torch.utils.data import IterDataPipe, get_worker_info
-from torch.utils.data.graph import traverse_dps as _traverse_dps
+from torch.utils.data import IterDataPipe, MapDataPipe, get_worker_info
 
 __all__ = ["IterDataPipe", "clone", "find_dps", "in_torch_worker", "replace_dp", "traverse_dps"]
 
@@ -13,8 +12,25 @@ _P = TypeVar("_P")
 
 
 def traverse_dps(datapipe: IterDataPipe[Any]) -> DataPipeGraph:
-    """The graph that ends in `datapipe`, as `{id(pipe): (pipe, the graph of its sources)}`."""
-    return _traverse_dps(datapipe)
+    """The graph that ends in `datapipe`, as `{id(pipe): (pipe, the graph of its sources)}`.
+
+    torch's function of this name gives the same graph, but by pickling each pipe, with its tensors.
+    """
+    if not isinstance(datapipe, IterDataPipe | MapDataPipe):
+        raise TypeError(f"expected a datapipe, not {type(datapipe).__name__}")
+    return _graph_of([datapipe], frozenset())
+
+
+def _graph_of(held: Iterable[Any], on_the_way: frozenset[int]) -> DataPipeGraph:
+    graph: DataPipeGraph = {}
+    for each in held:
+        if id(each) in on_the_way:
+            continue
+        if type(each) in (list, tuple, set, dict):
+            graph |= _graph_of(each.values() if type(each) is dict else each, on_the_way | {id(each)})
+        elif isinstance(each, IterDataPipe | MapDataPipe):
+            graph[id(each)] = each, _graph_of(vars(each).values(), on_the_way | {id(each)})
+    return graph
 
 
 def in_torch_worker() -> bool:

@@ -49,7 +49,10 @@ class WorkerPool(Stage):
         if not isinstance(sampler, ItemSampler):
             raise TypeError(f"workers need an ItemSampler to shard, not {sampler!r}")
         # Started here and not on the first batch, so that the fork comes before any thread of this pipe.
-        crew = self._resting.take() or _Crew(self._count, self._start_method, sampler._batches, steps)
+        crew = self._resting.take()
+        # A copy of this stage from `replace_dp` shares the resting workers, but may have other steps.
+        if crew is None or not crew.makes(sampler._batches, steps):
+            crew = _Crew(self._count, self._start_method, sampler._batches, steps)
         return self._collect(crew, epoch.key, range(epoch.start, len(sampler)))
 
     def _collect(self, crew: "_Crew", key: int, indexes: range) -> Stream:
@@ -114,6 +117,7 @@ class _Crew:
         self._workers: list[_Worker] = []
         self._pool = BufferPool()
         self._owner = os.getpid()
+        self._recipe = [batches, *steps]
         self.stop = weakref.finalize(self, _stop, self._workers, self._owner)
         if batches.count:
             batches.make(0, 0)
@@ -125,6 +129,9 @@ class _Crew:
         except BaseException:
             self.stop()
             raise
+
+    def makes(self, batches: Batches, steps: list[Step]) -> bool:
+        return list(map(id, self._recipe)) == list(map(id, [batches, *steps]))
 
     def is_whole(self) -> bool:
         return os.getpid() == self._owner and all(worker.process.is_alive() for worker in self._workers)

@@ -19,6 +19,7 @@ FILTERS = [
     "error::FutureWarning",
     "error:.*deprecated:UserWarning",
     "ignore:.*use of fork\\(\\) may lead to deadlocks:DeprecationWarning",
+    "ignore:Local function is not supported by pickle:UserWarning",
     "error::pytest.PytestUnraisableExceptionWarning",
     "error::pytest.PytestUnhandledThreadExceptionWarning",
 ]

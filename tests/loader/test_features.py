@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -106,3 +107,21 @@ def test_a_file_that_cannot_be_mapped_is_named(tmp_path):
     np.save(path, np.ones((50, 4), order="F"))
     with pytest.raises(ValueError, match="C order"):
         bp.DiskBasedFeature(path)
+
+
+def test_the_whole_of_a_mapped_file_can_be_written_to_safely(tmp_path):
+    np.save(tmp_path / "x.npy", np.ones(3))
+    feature = bp.DiskBasedFeature(tmp_path / "x.npy").to("cpu")
+    feature.read().zero_()
+    assert feature.read().tolist() == [1, 1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files")
+def test_a_file_of_a_terabyte_is_read_row_by_row(tmp_path):
+    path, rows = tmp_path / "x.npy", 2**32
+    try:
+        np.lib.format.open_memmap(path, "w+", np.float32, (rows, 64))[-1] = 7
+        assert bp.DiskBasedFeature(path).read(torch.tensor([rows - 1, 5])).tolist() == [[7] * 64, [0] * 64]
+    finally:
+        path.unlink()

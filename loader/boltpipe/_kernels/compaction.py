@@ -6,12 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boltpipe._buffers import BufferPool
-from boltpipe._kernels.machine import kernel, prefetch
+from boltpipe._kernels.machine import helper, kernel, prefetch
 
 Ids = NDArray[Any]
 
 _AHEAD = 32
 _SPREAD = 0x9E3779B97F4A7C15
+_UNSEEN = 2**32 - 1
+_UINT32, _INT64 = np.dtype(np.uint32), np.dtype(np.int64)
+
+
+@kernel
+def copy_below(ids: Ids, bound: int, out: Ids) -> int:
+    """Copy `ids`, perhaps to a narrower dtype. Returns the place of the first outside [0, bound), or -1."""
+    for i in range(len(ids)):
+        node = ids[i]
+        if node < 0 or node >= bound:
+            return i
+        out[i] = node
+    return -1
 
 
 @kernel
@@ -40,42 +53,60 @@ def rename_edges(names: NDArray[np.int64], edges: NDArray[np.int64]) -> None:
 
 
 @kernel
-def _renumber_by_table(known: int, nodes: Ids, ids: Ids, table: NDArray[np.int32]) -> int:
-    for i in range(known - 1, -1, -1):
-        table[np.uint64(nodes[np.uint64(i)])] = i
-    count = known
+def _renumber_by_table(known: Ids, ids: Ids, nodes: Ids, table: NDArray[np.uint32]) -> int:
+    for entry in range(len(table)):
+        table[entry] = _UNSEEN
+    count = len(known)
+    for back in range(count):
+        i = np.uint64(count - 1 - back)  # backwards, so that the first of a repeated node wins
+        nodes[i] = known[i]
+        table[np.uint64(known[i])] = i
     last = len(ids) - 1
-    for i in range(len(ids)):
-        prefetch(table, ids[np.uint64(min(i + _AHEAD, last))])
-        node = ids[i]
+    for at in range(len(ids)):
+        prefetch(table, ids[np.uint64(min(at + _AHEAD, last))])
+        node = ids[at]
         # About half of the ids are new, so a branch here would be mispredicted all the time.
-        number = min(np.int64(np.uint32(table[np.uint64(node)])), np.int64(count))
+        number = min(int(table[np.uint64(node)]), count)
         table[np.uint64(node)] = number
         nodes[np.uint64(count)] = node
-        ids[i] = number
+        ids[at] = number
         count += int(number == count)
     return count
 
 
+@helper
+def _home(node: int, bits: int) -> Any:
+    return (np.uint64(node) * np.uint64(_SPREAD)) >> np.uint64(64 - bits)
+
+
+@helper
+def _find(slots: NDArray[np.int64], bits: int, node: int) -> Any:
+    """The slot that holds `node`, or the empty one where it belongs."""
+    at = _home(node, bits)
+    while (slots[at] >= 0) & (slots[at] >> 32 != node):
+        at = (at + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return at
+
+
 @kernel
-def _renumber_by_hash(known: int, nodes: Ids, ids: Ids, slots: NDArray[np.int64], bits: int) -> int:
+def _renumber_by_hash(known: Ids, ids: Ids, nodes: Ids, slots: NDArray[np.int64], bits: int) -> int:
     """A slot holds a node in its upper half and the node's number in its lower half, or -1."""
-    shift, mask = np.uint64(64 - bits), np.uint64(len(slots) - 1)
-    count = known
-    for i in range(-known, len(ids)):
-        if 0 <= i + _AHEAD < len(ids):
-            prefetch(slots, (np.uint64(ids[i + _AHEAD]) * np.uint64(_SPREAD)) >> shift)
-        node = np.int64(nodes[known + i] if i < 0 else ids[i])
-        at = (np.uint64(node) * np.uint64(_SPREAD)) >> shift
-        while slots[at] >= 0 and slots[at] >> 32 != node:
-            at = (at + np.uint64(1)) & mask
-        if slots[at] < 0:
-            slots[at] = (node << 32) | (known + i if i < 0 else count)
-            if i >= 0:
-                nodes[count] = node
-                count += 1
-        if i >= 0:
-            ids[i] = slots[at] & 0xFFFFFFFF
+    for i in range(len(slots)):
+        slots[i] = -1
+    count = len(known)
+    for i in range(count - 1, -1, -1):
+        node = nodes[i] = known[i]
+        slots[_find(slots, bits, node)] = (node << 32) | i
+    last = len(ids) - 1
+    for i in range(len(ids)):
+        prefetch(slots, _home(ids[np.uint64(min(i + _AHEAD, last))], bits))
+        node = ids[i]
+        at = _find(slots, bits, node)
+        number = min(slots[at] & _UNSEEN, count)
+        slots[at] = (node << 32) | number
+        nodes[np.uint64(count)] = node
+        ids[i] = number
+        count += int(number == count)
     return count
 
 
@@ -86,19 +117,16 @@ def compact(known: Ids, ids: Ids, num_nodes: int, pool: BufferPool) -> Ids:
     """
     most = len(known) + min(len(ids), num_nodes)
     nodes = pool.empty(most + 1, ids.dtype)
-    nodes[: len(known)] = known
-    bits = max(2 * most, 2).bit_length()
-    # Whichever table is smaller, so that the cost follows the batch and not the graph.
-    if num_nodes <= 2 << bits:
-        table = pool.empty(num_nodes, np.dtype(np.int32))
-        table.fill(-1)
-        return nodes[: _renumber_by_table(len(known), nodes, ids, table)]
-    slots = pool.empty(1 << bits, np.dtype(np.int64))
-    slots.fill(-1)
-    return nodes[: _renumber_by_hash(len(known), nodes, ids, slots, bits)]
+    # A table of every node is the quicker way, until clearing it costs more than the batch does.
+    if num_nodes <= 24 * (most + 1):
+        return nodes[: _renumber_by_table(known, ids, nodes, pool.empty(num_nodes, _UINT32))]
+    bits = (2 * most + 1).bit_length()
+    return nodes[: _renumber_by_hash(known, ids, nodes, pool.empty(1 << bits, _INT64), bits)]
 
 
 def load_kernels(dtype: np.dtype[Any]) -> None:
-    """Run both ways of compacting, so that forked workers inherit them compiled."""
+    """Run what a batch may need, so that forked workers inherit it compiled."""
     for num_nodes in (1, 1000):
         compact(np.empty(0, dtype), np.empty(0, dtype), num_nodes, BufferPool())
+    for seeds in (np.int32, np.int64):
+        copy_below(np.empty(0, seeds), 0, np.empty(0, dtype))

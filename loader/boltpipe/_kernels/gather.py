@@ -11,21 +11,29 @@ Bytes = NDArray[np.uint8]
 
 # Past this size the result would only push itself out of the cache, so it is written around it.
 STREAM_FROM = 16 << 20
-_BYTES_AHEAD = 6400
+_BYTES_AHEAD = 4096
 
 
 @kernel
 def _copy_rows(table: Bytes, num_rows: int, width: int, ids: NDArray[Any], out: Bytes) -> int:
+    """Like `_stream_rows`, returns the place of the first id that is out of range, or -1."""
     ahead = min(_BYTES_AHEAD // max(width, 1) + 1, 32)
     for i in range(len(ids)):
-        if i + ahead < len(ids):
-            coming = ids[i + ahead] * width
-            for offset in range(0, min(width, _BYTES_AHEAD) + LINE - 1, LINE):
-                prefetch(table, coming + min(offset, width - 1))
         row = ids[i]
         if row < 0 or row >= num_rows:
             return i
-        copy_bytes(out, i * width, table, row * width, width)
+        at, to = row * width, i * width
+        # One line is asked for with each line written. A burst of requests would stall the writes.
+        coming = ids[np.uint64(min(i + ahead, len(ids) - 1))] * width
+        prefetch(table, coming + width - 1)
+        if width < LINE:
+            prefetch(table, coming)
+            copy_bytes(out, to, table, at, width)
+            continue
+        for line in range((width + LINE - 1) // LINE):
+            offset = min(line * LINE, width - LINE)
+            prefetch(table, coming + line * LINE)
+            copy_bytes(out, to + offset, table, at + offset, LINE)
     return -1
 
 
@@ -35,21 +43,25 @@ def _stream_rows(table: Bytes, num_rows: int, width: int, ids: NDArray[Any], out
     ahead = min(_BYTES_AHEAD // width + 1, 32)
     written = held = 0
     for i in range(len(ids)):
-        if i + ahead < len(ids):
-            coming = ids[i + ahead] * width
-            for offset in range(0, min(width, _BYTES_AHEAD) + LINE - 1, LINE):
-                prefetch(table, coming + min(offset, width - 1))
         row = ids[i]
         if row < 0 or row >= num_rows:
             return i
         at = row * width
         stop = at + width
+        coming = ids[min(i + ahead, len(ids) - 1)] * width
+        last = coming + width - 1
+        prefetch(table, coming)
+        prefetch(table, last)
         if held:
+            coming += LINE
+            prefetch(table, min(coming, last))
             copy_bytes(seam, LINE, table, at, LINE)
             stream_line(out, written, seam, LINE - held)
             written += LINE
             at += LINE - held
         while at + LINE <= stop:
+            coming += LINE
+            prefetch(table, min(coming, last))
             stream_line(out, written, table, at)
             written += LINE
             at += LINE

@@ -1,0 +1,109 @@
+"""Measure boltpipe beside GraphBolt, DGL's older loader and PyG, in interleaved rounds.
+
+benchmarks/loader/install-peers.sh PEERS
+python benchmarks/loader/side_by_side.py PEERS
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import dataset
+
+HERE = Path(__file__).resolve().parent
+PEERS = {"graphbolt": "env_dgl", "dgl_dataloading": "env_dgl", "pyg": "env_pyg"}
+# glibc then keeps freed memory, which spares the peers most of their page faults. boltpipe runs without it.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+
+Rounds = dict[tuple[str, int], list[dict[str, float]]]
+
+
+class Contender:
+    def __init__(self, name: str, threads: int, peers: Path, data: Path) -> None:
+        self.name, self.threads = name, threads
+        env = {**os.environ, "OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"}
+        env |= TUNED_MALLOC if name in PEERS else {"PYTHONPATH": str(HERE.parents[1] / "loader")}
+        python = peers / PEERS[name] / "bin/python" if name in PEERS else sys.executable
+        skipped = 2 * threads + 2 if name == "boltpipe" else 0
+        command = [python, HERE / "contenders.py", name, str(threads), str(skipped), data]
+        pipe = subprocess.PIPE
+        self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
+
+    def answer(self) -> Any:
+        if not (line := self._process.stdout.readline()):
+            raise SystemExit(f"{self.name} ended with exit code {self._process.wait()}")
+        return json.loads(line)
+
+    def measure(self, case: str, fetch: bool, seconds: float) -> Any:
+        print(json.dumps([case, fetch, seconds]), file=self._process.stdin, flush=True)
+        return self.answer()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def ratio(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> str:
+    """The median and range of the ratios within each round."""
+    ratios = [a["rate"] / b["rate"] for a, b in zip(ours, theirs, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+
+
+def report(rounds: Rounds) -> None:
+    print("| contender | threads | batches/s | nodes | edges | boltpipe over it | over its own 1 thread |")
+    print("|---|---|---|---|---|---|---|")
+    for (name, threads), results in rounds.items():
+        rate, nodes, edges = (
+            statistics.median(each[k] for each in results) for k in ("rate", "nodes", "edges")
+        )
+        lead = ratio(rounds["boltpipe", threads], results) if name != "boltpipe" else ""
+        gain = ratio(results, rounds[name, 1]) if threads > 1 and (name, 1) in rounds else ""
+        print(
+            f"| {name} | {threads} | {rate:.1f} | {nodes:.0f} | {edges:.0f} | {lead} | {gain} |", flush=True
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("peers", type=Path, help="the peers' environments; the graph is kept there too")
+    parser.add_argument("--against", nargs="*", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--cases", nargs="+", choices=list(dataset.CASES), default=list(dataset.CASES))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=0.8, help="for each contender in each round")
+    options = parser.parse_args()
+    for name in options.against:
+        if not (options.peers / PEERS[name] / "bin/python").exists():
+            parser.error(f"{name} is not installed: run {HERE / 'install-peers.sh'} {options.peers}")
+    data = dataset.prepare(options.peers)
+
+    entries = [(name, threads) for threads in options.threads for name in ["boltpipe", *options.against]]
+    entries += [("plain_copy", 1)] if 1 in options.threads else []
+    with ExitStack() as stack:
+        contenders = [stack.enter_context(closing(Contender(*each, options.peers, data))) for each in entries]
+        for contender in contenders:
+            print(contender.name, contender.threads, contender.answer())
+        order = random.Random(0)
+        for case in options.cases:
+            for fetch in (False, True):
+                field = [each for each in contenders if fetch or each.name != "plain_copy"]
+                rounds: Rounds = {(each.name, each.threads): [] for each in field}
+                loads = []
+                for _ in range(options.rounds):
+                    for each in order.sample(field, len(field)):
+                        rounds[each.name, each.threads].append(each.measure(case, fetch, options.seconds))
+                    loads.append(os.getloadavg()[0])
+                what = "with features" if fetch else "sampling alone"
+                print(f"\n{case} batches, {what}; load average {min(loads):.1f}-{max(loads):.1f}\n")
+                report(rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Programs to read and run. They may change between releases."""
