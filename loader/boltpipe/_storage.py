@@ -51,7 +51,7 @@ def from_numpy(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
 
 
 class Stored:
-    """A contiguous tensor with a NumPy view of it. It is no Collection, so torch's `traverse_dps` skips it."""
+    """A contiguous tensor and a NumPy view of it. torch's `traverse_dps` would pickle a bare tensor."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
         # An alias has a shape of its own, which the user's `resize_` or `t_` does not change.

@@ -1,7 +1,9 @@
 """Stages that work ahead in threads. Nothing polls, and no thread ever waits for the consumer."""
 
+import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
@@ -47,8 +49,12 @@ def read_ahead(stream: Stream, depth: int) -> Stream:
             stream.close()
 
 
-def _stop(executor: ThreadPoolExecutor, pending: deque[Future[Any]]) -> list[Future[Any]]:
+def _stop(
+    executor: ThreadPoolExecutor, pending: deque[Future[Any]], exiting: Callable[[], bool] = sys.is_finalizing
+) -> list[Future[Any]]:
     """Cancel what has not started, and return what is still running after the grace period."""
+    if exiting():  # Python has joined the threads, and may have emptied every module's globals
+        return []
     started = [future for future in reversed(pending) if not future.cancel()]
     pending.clear()
     running = list(wait(started, _GRACE_SECONDS).not_done)

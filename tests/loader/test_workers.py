@@ -176,11 +176,13 @@ def test_workers_of_torchs_loader_are_refused():
 
 
 PROGRAM = """
-import multiprocessing, sys
+import multiprocessing, sys, time
 import boltpipe as bp
-loader = bp.DataLoader(bp.ItemSampler(bp.ItemSet(10**6), 1).prefetch(), num_workers=2)
-unfinished = iter(loader)
-next(unfinished), next(unfinished)
+items = bp.ItemSampler(bp.ItemSet(10**6), 1)
+slowly = items.transform(lambda batch: time.sleep(0.01) or batch)
+unfinished = [iter(bp.DataLoader(items.prefetch(), 2, False)), iter(bp.DataLoader(slowly, num_threads=2))]
+sys.modules["held"] = bp.held = sys.held = sys.modules[__name__]  # so that they are closed late in the exit
+[next(each) for each in unfinished * 4]
 print(*[child.pid for child in multiprocessing.active_children()], flush=True)
 sys.stdin.read()
 """
