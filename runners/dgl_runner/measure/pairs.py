@@ -21,6 +21,9 @@ SAMPLE_SECONDS = 0.003
 """Short, so that the machine changes little between a sample and its partner."""
 SECONDS_PER_PAIR = 0.15
 """How long one pair samples one benchmark, unless a single block takes longer."""
+WALL_SAMPLE_SECONDS = 0.015
+WALL_SECONDS_PER_PAIR = 0.4
+"""Wall time needs more of both: each sample begins with waking threads, wherever they land."""
 MAX_BLOCKS = 12
 _LEAST_START_TIMEOUT = 120.0
 _END_TIMEOUT = 10.0
@@ -38,6 +41,7 @@ class Pace:
     calls: int
     seconds: float
     """Of a sample, on the slower side."""
+    seconds_per_pair: float
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,7 @@ class Pair:
                 self._sample(turn, {side: [] for side in ready}, [pace.calls])
             for _ in range(MAX_BLOCKS):
                 self._sample(turn, readings, [pace.calls] * 2)
-                if _seconds_in_all(readings) >= SECONDS_PER_PAIR:
+                if _seconds_in_all(readings) >= pace.seconds_per_pair:
                     break
         self._ask(turn, ready, "done", do="finish")
         turn.samples = _seconds_per_call({s: own for s, own in readings.items() if s not in turn.problems})
@@ -158,9 +162,11 @@ class Pair:
             if max(own[0]["wall"] for own in readings.values() if own) < _WORTH_WARMING:
                 self._sample(turn, readings, [calls] * 2)
             seconds = calls * max(min(own) for own in _seconds_per_call(readings).values() if own)
-            if seconds >= SAMPLE_SECONDS * 0.7 or calls >= _MAX_CALLS:
-                return Pace(calls, seconds)
-            calls = min(_MAX_CALLS, 100 * calls, math.ceil(calls * SAMPLE_SECONDS / seconds))
+            net = all(map(_one_thread, readings.values()))
+            target = SAMPLE_SECONDS if net else WALL_SAMPLE_SECONDS
+            if seconds >= 0.7 * target or calls >= _MAX_CALLS:
+                return Pace(calls, seconds, SECONDS_PER_PAIR if net else WALL_SECONDS_PER_PAIR)
+            calls = min(_MAX_CALLS, 100 * calls, math.ceil(calls * target / seconds))
 
     def _sample(self, turn: Turn, readings: dict[Side, list[Event]], counts: Sequence[int]) -> None:
         """One sample per side for each count, in blocks of ABBA or BAAB."""

@@ -1,5 +1,6 @@
 """Whole comparisons of small real suites."""
 
+import venv
 from pathlib import Path
 
 import pytest
@@ -202,6 +203,16 @@ def test_a_suite_that_pytest_cannot_start_fails_with_the_cause(project, conftest
     result = project.compare(args=args)
     assert (result.outcome, verdicts(result)) == ("failed", {"perf": "failed"})
     assert cause in result.message
+
+
+def test_an_interpreter_without_pytest_is_named(project):
+    project.write("perf/test_a.py", PLAIN)
+    plan = project.plan()
+    venv.create(project.folder / "bare")
+    plan.python = str(project.folder / "bare/bin/python")
+    result = driver.compare(plan, project.said.append)
+    assert result.outcome == "failed"
+    assert result.message.endswith(f"The interpreter `{plan.python}` lacks `pytest`.")
 
 
 def test_a_package_from_the_other_side_is_refused(project):

@@ -113,6 +113,8 @@ def main() -> None:
         adapter.main(worker)
         atexit._run_exitfuncs()
         worker.end()
+    except ModuleNotFoundError as error:
+        print(f"The interpreter `{sys.executable}` lacks `{error.name}`.", file=sys.stderr)
     except BaseException:
         traceback.print_exc()
     finally:
