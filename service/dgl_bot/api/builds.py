@@ -37,6 +37,10 @@ def _builds() -> Select[Build]:
     return select(Build).options(selectinload(Build.jobs).selectinload(Job.attempts))
 
 
+def _builds_of_pull(repo: str, number: int) -> Select[Build]:
+    return _builds().join(Pull).where(Pull.repo == repo, Pull.number == number)
+
+
 def _jobs(build: Build, stage: str | None) -> list[Job]:
     jobs = [job for job in build.jobs if stage in (None, job.name)]
     if stage is not None and not jobs:
@@ -72,7 +76,7 @@ def list_builds_of_pull(
     bot: TheBot, caller: TheCaller, paging: ThePaging, owner: str, repo: str, pull: Id
 ) -> Page[shapes.Build]:
     """In the order of their numbers."""
-    query = _builds().join(Pull).filter_by(repo=caller.repo(owner, repo), number=pull)
+    query = _builds_of_pull(caller.repo(owner, repo), pull)
     with bot.db.read() as session:
         return paging.page(session, Build, query, shapes.build)
 
@@ -81,9 +85,7 @@ def list_builds_of_pull(
 def get_build_of_pull(
     bot: TheBot, caller: TheCaller, owner: str, repo: str, pull: Id, number: Id
 ) -> shapes.Build:
-    query = (
-        _builds().filter_by(number=number).join(Pull).filter_by(repo=caller.repo(owner, repo), number=pull)
-    )
+    query = _builds_of_pull(caller.repo(owner, repo), pull).where(Build.number == number)
     with bot.db.read() as session:
         if build := session.scalar(query):
             return shapes.build(build)

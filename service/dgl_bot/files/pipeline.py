@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
-from pathspec import GitIgnoreSpec
+from pathspec import PathSpec
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dgl_bot.files import reader
@@ -60,10 +60,11 @@ def _fraction(given: Any) -> float:
     return value
 
 
-def _path_filter(patterns: list[str]) -> GitIgnoreSpec:
+def _path_filter(patterns: list[str]) -> PathSpec[Any]:
+    """The last pattern that matches a file decides. git itself would not let `!docs/` overrule `*`."""
     only_exceptions = all(pattern.startswith("!") for pattern in patterns)
     try:
-        return GitIgnoreSpec.from_lines(["*", *patterns] if only_exceptions else patterns)
+        return PathSpec.from_lines("gitignore", ["*", *patterns] if only_exceptions else patterns)
     except re.error as error:
         raise ValueError(f"a pattern is not valid: {error}") from None
 

@@ -78,13 +78,13 @@ def _flaky(job: Job) -> Select[int]:
 
 
 def _base_job(session: Session, job: Job) -> Job | None:
-    """A `run` has its own. For CI it is the same stage on the base commit, or else on the latest before it."""
+    """A `run` has its own. For CI it is the same stage on the base commit, or the latest before it."""
     build = job.build
     if build.kind == "regression":
         candidates = [other for other in build.jobs if other.name == job.name + BASE_SUFFIX]
     else:
-        on_branch = select(Job).filter_by(name=job.name).join(Build)
-        on_branch = on_branch.filter_by(repo=build.repo, pull_id=None, base_ref=build.base_ref)
+        on_branch = select(Job).join(Build).where(Job.name == job.name, Build.pull_id.is_(None))
+        on_branch = on_branch.where(Build.repo == build.repo, Build.base_ref == build.base_ref)
         exact = on_branch.where(Build.sha == build.base_sha)
         earlier = on_branch.where(Build.id < build.id).order_by(Build.id.desc()).limit(_BASE_BUILDS_SEARCHED)
         candidates = [*session.scalars(exact), *session.scalars(earlier)]

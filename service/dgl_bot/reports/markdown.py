@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 MAX_COMMENT_CHARS = 60_000
 _JOINER = "\u2060"  # invisible, and enough to stop a forge from seeing a mention, a reference or a link
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 _LINKING = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 _BAR = re.compile(r"\\*\|")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
@@ -53,7 +54,7 @@ def message(given: str, limit: int = 1000) -> str:
 def explanation(given: str) -> str:
     """A message's first line, with any further lines as a block below it."""
     first, _, rest = given.strip().partition("\n")
-    return message(first) + (f"\n\n{block(rest)}" if rest else "")
+    return _LIST_NUMBER.sub(r"\1\\\2", message(first)) + (f"\n\n{block(rest)}" if rest else "")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

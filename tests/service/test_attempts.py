@@ -1,0 +1,112 @@
+"""The runner protocol, from the service's side."""
+
+import zstandard
+
+from dgl_runner import protocol
+from tests.service.world import HARDWARE, ONE_STAGE, details_of, status_of
+
+
+def test_a_vanished_runners_job_is_tried_again_and_its_late_word_changes_nothing(world):
+    pull = world.start(ONE_STAGE).open_pull()
+    other = world.add_runner()
+    stale = world.runner.claim()
+    stale.log("first try\n")
+    world.runner.online = False
+    world.wait(121)
+    fresh = other.claim()
+    stale.report("failed", expect=410)
+    assert stale.log("late\n", offset=10).status_code == 410
+    assert stale.call("PUT", "artifacts", content=b"x").status_code == 410
+    fresh.log("second try\n")
+    fresh.report()
+    assert world.results() == [(1, "✅ CI test succeeded.")]
+    assert world.builds(pull)[0]["stages"][0]["attempts"] == 2
+    assert world.get("/builds/1/log") == (
+        "===== Unit test: given up, on runner-1 =====\nfirst try\n\n"
+        "===== Unit test: succeeded, on runner-2 =====\nsecond try\n"
+    )
+
+
+def test_tries_are_bounded_and_leave_no_status_pending(world):
+    pull = world.start(ONE_STAGE).open_pull()
+    world.runner.claim()
+    world.runner.hello()  # it restarted
+    for _ in range(2):
+        attempt = world.runner.claim()
+        attempt.report("abandoned", message="The checkout failed.")
+        attempt.report("abandoned", message="The checkout failed.")
+    comment = world.reply()
+    assert status_of(comment) == (1, "⚠️ CI test could not run.")
+    assert details_of(comment).startswith("3 attempts came to nothing. The last one: The checkout failed.")
+    assert set(world.github.statuses(pull.sha).values()) == {"error"}
+
+
+def test_a_restart_of_the_service_does_not_restart_a_job(world):
+    world.start(ONE_STAGE).open_pull()
+    attempt = world.runner.claim()
+    world.clock.now += 125
+    world.restart()
+    world.runner.online = False
+    world.wait(1)
+    attempt.report()
+    assert world.results() == [(1, "✅ CI test succeeded.")]
+
+
+def test_a_claim_or_a_result_that_is_sent_twice_counts_once(world):
+    world.start(ONE_STAGE).open_pull()
+    first, again = world.runner.claim("same"), world.runner.claim("same")
+    assert first.assignment == again.assignment
+    first.report()
+    again.report("failed")
+    assert world.results() == [(1, "✅ CI test succeeded.")]
+
+
+def test_a_log_has_no_gap_and_no_repeat(world):
+    world.start(ONE_STAGE).open_pull()
+    attempt = world.runner.claim()
+    offers = [("abc", 0), ("abcdef", 0), ("xyz", 9), ("def", 3)]
+    assert [attempt.log(text, offset).json()["size"] for text, offset in offers] == [3, 3, 3, 6]
+    assert world.get("/builds/1/log").endswith("=====\nabcdef")
+    assert len(list((world.folder / "data/blobs").rglob("*.zst"))) == 2
+
+
+def test_a_bad_log_chunk_is_refused(world):
+    world.start(ONE_STAGE).open_pull()
+    attempt = world.runner.claim()
+    too_large = zstandard.compress(bytes(protocol.MAX_LOG_CHUNK_BYTES + 1))
+    for body, cause in ((b"plain text", "zstd frame"), (too_large, "at most")):
+        reply = attempt.call("POST", "log?offset=0", content=body)
+        assert (reply.status_code, cause in reply.json()["error"]["message"]) == (422, True)
+
+
+def test_an_attempts_token_opens_that_attempt_alone_and_the_source_only_while_it_runs(world):
+    world.start(ONE_STAGE)
+    world.open_pull(), world.open_pull()
+    one, two = world.runner.claim(), world.runner.claim()
+    source = ("GET", "source.git/info/refs?service=git-upload-pack", {"Git-Protocol": "version=2"})
+    assert b"fetch" in one.call(*source).content
+    assert one.call("GET", "source.git/info/refs?service=git-receive-pack", source[2]).status_code == 422
+    two.assignment.token = one.assignment.token
+    assert two.call(*source).status_code == 401
+    two.report(expect=401)
+    one.report()
+    world.reply()
+    assert one.call(*source).status_code == 410
+
+
+def test_hello_is_refused_with_its_cause(world):
+    world.start()
+
+    def hello(headers, **changes):
+        body = {"protocol": protocol.VERSION, "name": "r", "hardware": HARDWARE} | changes
+        reply = world.http.post(f"{protocol.ROOT}/hello", json=body, headers=headers)
+        return reply.status_code, reply.json()["error"]["code"]
+
+    cpu_only = world.token("runner", labels=["cpu"])
+    assert hello({}) == (401, "no_token")
+    assert hello({"Authorization": "Bearer wrong"}) == (401, "bad_token")
+    assert hello(world.token("admin")) == (403, "forbidden")
+    assert hello(cpu_only, labels=["gpu"]) == (403, "labels_refused")
+    assert hello(cpu_only, protocol=99, hardware=None) == (409, "protocol_mismatch")
+    as_another = {"runner_id": world.runner.id, "claim_id": "x", "wait": 0}
+    assert world.http.post(f"{protocol.ROOT}/claim", json=as_another, headers=cpu_only).status_code == 404

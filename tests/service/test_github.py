@@ -1,0 +1,249 @@
+"""Talking to GitHub: credentials, limits, outages, and catching up."""
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from dgl_bot.builds import watcher
+from dgl_bot.files.reader import FileError
+from dgl_bot.forges.github import _api_url
+from tests.service.world import ONE_STAGE, REPO, status_of
+from tests.support.github_description import description
+from tests.support.prerequisites import public_data
+
+SUCCEEDED = "✅ CI test succeeded."
+COMMENTS = r"POST .*/issues/\d+/comments"
+
+
+def test_the_double_refuses_what_githubs_description_does(world):
+    public_data("github")
+    operation = description().operation("POST", f"/repos/a/b/statuses/{'0' * 40}")
+    with pytest.raises(Exception, match="'passed' is not one of"):
+        description().check_request(operation, {}, {"state": "passed"})
+    with pytest.raises(Exception, match="is not of type 'integer'"):
+        description().reply(operation, 201, {"id": "1"})
+
+
+@pytest.fixture
+def app_settings(world):
+    key = rsa.generate_private_key(65537, 2048)
+    pem = key.private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.TraditionalOpenSSL,
+        serialization.NoEncryption(),
+    )
+    (world.folder / "app.pem").write_bytes(b"\xef\xbb\xbf" + pem.replace(b"\n", b"\r\n"))
+    world.github.app_key = key.public_key()
+    world.github.tokens.clear()
+    return {"token": None, "app_id": 1234, "private_key_file": "app.pem"}
+
+
+def test_an_app_keeps_its_token_until_it_nears_its_end_or_is_revoked(world, app_settings):
+    pull = world.start(ONE_STAGE, app_settings).built_pull()
+    assert len(world.github.tokens) == 1
+    world.wait(3500)
+    pull.push()
+    world.settle()
+    assert len(world.github.tokens) == 2
+    assert 401 not in [status for _, _, status in world.github.requests]
+
+    world.github.tokens.clear()
+    world.github.fail(COMMENTS, 502, takes_effect=True)
+    world.runner.finish_all()
+    world.wait(60)
+    assert world.results() == [(2, SUCCEEDED)]
+
+
+def test_a_bad_app_key_is_refused_at_the_start(world, app_settings):
+    (world.folder / "app.pem").write_text("not a key")
+    with pytest.raises(FileError, match=r"app\.pem: expected the App's private key"):
+        world.start(ONE_STAGE, app_settings)
+
+
+def test_an_enterprise_server_has_its_api_below_a_path(world):
+    world.github.api_prefix = "/api/v3"
+    world.start().built_pull()
+    assert {route[:14] for _, route, _ in world.github.requests} == {"/api/v3/repos/"}
+
+
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [
+        (None, "https://api.github.com"),
+        ("https://github.com", "https://api.github.com"),
+        ("https://git.example.org", "https://git.example.org/api/v3"),
+        ("https://git.example.org/api/v3", "https://git.example.org/api/v3"),
+        ("https://api.example.ghe.com", "https://api.example.ghe.com"),
+    ],
+)
+def test_api_addresses(given, used):
+    assert _api_url(given) == used
+
+
+def test_an_outage_delays_events_and_results_but_loses_none(world):
+    world.start(ONE_STAGE).github.fail("", 502, times=10**6)
+    pull = world.github.open_pull()
+    world.wait(1800)
+    world.restart()
+    world.github.faults.clear()
+    world.wait(60)
+    world.reply()
+    world.github.fail("POST", 502, times=10**6)
+    world.runner.finish_all()
+    world.wait(600)
+    assert world.github.statuses(pull.sha)["dgl-bot/ci"] == "pending"
+    world.github.faults.clear()
+    world.wait(60)
+    assert world.results() == [(1, SUCCEEDED)]
+    assert set(world.github.statuses(pull.sha).values()) == {"success"}
+
+
+def test_a_comment_that_was_posted_unbeknown_is_found_on_a_later_page_past_an_impostor(world):
+    pull = world.start(ONE_STAGE).open_pull()
+    for _ in range(129):
+        pull.comment("outsider", "+1")
+    world.github.deliveries.clear()
+    world.github.fail(COMMENTS, 504, takes_effect=True)
+    world.runner.finish_all()
+    world.settle()
+    posted = world.github.comments[130]
+    copy = pull.comment("outsider", posted.body)
+    world.github.comments.insert(0, world.github.comments.pop())
+    world.wait(5)
+    assert world.results() == [(1, SUCCEEDED)]
+    assert (
+        world.bot.forges[REPO].find_comment(pull.number, posted.body.rpartition("\n")[2])
+        == posted.id
+        != copy.id
+    )
+
+
+def test_a_sticky_comment_that_was_posted_unbeknown_is_the_one_edited(world):
+    pull = world.start(ONE_STAGE, {"comment_style": "sticky"}).open_pull()
+    world.github.fail(COMMENTS, 504, takes_effect=True)
+    pull.push()
+    world.runner.finish_all()
+    world.wait(5)
+    assert world.results() == [(2, SUCCEEDED)]
+
+
+def test_a_crash_between_posting_and_noting_it_gives_one_comment(world):
+    world.start(ONE_STAGE).open_pull()
+    world.runner.finish_all()
+    lanes = world.background.outbox
+    while (row := lanes._take()) is not None:
+        lanes.handle(world.bot, row)
+    world.restart()
+    assert world.results() == [(1, SUCCEEDED)]
+
+
+@pytest.mark.parametrize(
+    ("status", "fault"),
+    [
+        (429, {"headers": {"Retry-After": 90}}),
+        (403, {"headers": {"Retry-After": 90}}),
+        (403, {"headers": {"X-RateLimit-Remaining": 0}}),
+    ],
+)
+def test_a_rate_limited_comment_waits_while_the_status_goes_through(world, status, fault):
+    pull = world.start(ONE_STAGE).open_pull()
+    world.github.fail(
+        COMMENTS, status, headers={"X-RateLimit-Reset": int(world.clock.now) + 89, **fault["headers"]}
+    )
+    world.runner.finish_all()
+    world.wait(89)
+    assert (world.replies(), world.github.statuses(pull.sha)["dgl-bot/ci"]) == ([], "success")
+    world.wait(1)
+    assert world.results() == [(1, SUCCEEDED)]
+
+
+def test_a_refused_comment_is_not_tried_for_ever_and_blocks_nothing(world):
+    pull = world.start(ONE_STAGE).open_pull()
+    world.expects_failures = True
+    world.github.fail(COMMENTS, 422)
+    pull.push()
+    world.runner.finish_all()
+    world.wait(600)
+    assert world.results() == [(2, SUCCEEDED)]
+
+
+def test_writes_stay_under_the_limit_of_a_minute(world):
+    pull = world.start(
+        "stages:\n" + "".join(f"  - {{name: S{i}, run: x}}\n" for i in range(100))
+    ).github.open_pull()
+    world.wait(60)
+    world.reply()
+    assert len(world.github.statuses(pull.sha)) == 101
+
+
+def test_a_repository_that_cannot_be_fetched_is_reported_in_the_end(world):
+    pull = world.start().built_pull()
+    world.expects_failures = world.github.git_is_down = True
+    world.say(pull, "developer", "@dgl-bot")
+    world.wait(600)
+    reply = world.reply()
+    assert reply.startswith("An event on this pull request could not be handled")
+    assert "git fetch failed" in reply
+    assert "bot-token" not in reply
+
+
+def test_after_downtime_the_bot_catches_up_on_everything_it_missed(world):
+    world.start(ONE_STAGE).poll()
+    pushed, asked, closed = world.built_pull(), world.built_pull(), world.open_pull()
+    world.clock.now += 10
+    pushed.push()
+    asked.comment("developer", "@dgl-bot")
+    for _ in range(120):
+        asked.comment("outsider", "+1")
+    closed.update("closed", state="closed")
+    opened = world.github.open_pull()
+    tip = world.github.push_to_main({"a.txt": "1"})
+    world.github.deliveries.clear()
+    world.clock.now += 86400
+    world.restart()
+    world.poll()
+    world.poll()
+    builds = [(build["pull"], build["number"], build["status"]) for build in world.get("/builds")["items"]]
+    assert len(builds) == 7
+    assert set(builds) >= {
+        (1, 2, "queued"),
+        (2, 2, "queued"),
+        (3, 1, "cancelled"),
+        (4, 1, "queued"),
+        (None, 1, "queued"),
+    }
+    assert (
+        world.github.statuses(tip)["dgl-bot/ci"]
+        == world.github.statuses(opened.sha)["dgl-bot/ci"]
+        == "pending"
+    )
+    assert len(world.replies()) == 2
+
+
+def test_polling_acts_on_nothing_from_before_the_first_start(world):
+    world.github.repository.commit("main", {".dgl-bot.yml": ONE_STAGE})
+    old = world.github.open_pull()
+    old.comment("maintainer", "@dgl-bot")
+    world.clock.now += 5
+    world.github.emit = lambda *_, **__: None
+    world.github.deliveries.clear()
+    world.start(repository={"webhook_secret": None})
+    assert world.bot.settings.repositories[REPO].poll_interval == 30
+    world.poll()
+    world.poll()
+    assert world.get("/builds")["items"] == []
+
+    old.push()
+    world.poll()
+    world.runner.finish_all()
+    assert status_of(world.replies()[1]) == (1, SUCCEEDED)
+
+
+def test_polling_a_quiet_repository_costs_only_not_modified_answers(world):
+    world.clock.now -= world.clock.now % 600
+    world.start().built_pull()
+    world.poll()
+    world.github.requests.clear()
+    world.clock.now += 30
+    watcher.poll(world.bot, REPO)
+    assert [status for _, _, status in world.github.requests] == [304] * 4

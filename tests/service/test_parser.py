@@ -1,0 +1,167 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dgl_bot.commands.model import Cancel, Ci, Help, Invalid, Retry, Run, Status
+from dgl_bot.commands.parser import MAX_COMMENT_CHARS, parse
+from dgl_bot.reports import usage
+
+CMD = "@dgl-bot run c5.9xlarge api dmlc/master"
+RUN = Run("c5.9xlarge", ("api",), "dmlc/master")
+seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
+
+
+@pytest.mark.parametrize(
+    ("comment", "command"),
+    [
+        ("@dgl-bot", Ci()),
+        ("\ufeff  @dgl-bot!  \r\n", Ci()),
+        ("@dgl-bot[bot] CI", Ci()),
+        ("@dgl-bot ci `ABCDEF1`.", Ci("abcdef1")),
+        ("@dgl-bot: retry, please", Retry()),
+        ("@dgl-bot please cancel #3", Cancel(3)),
+        ("@dgl-bot cancel", Cancel()),
+        ("@dgl-bot status?", Status()),
+        ("@dgl-bot help me", Help()),
+        ("@dgl-bot run cpu", Run("cpu")),
+        ("@dgl-bot run cpu kernel,ALL", Run("cpu")),
+        (CMD, RUN),
+        (f"{CMD}\r\nplease check", RUN),
+        (f"Looks fine.\n{CMD}.\n\nThanks!", RUN),
+        (f"{CMD}\n{CMD}", RUN),
+        (f"{CMD}\n---", RUN),
+        (f"- a list\n{CMD}", RUN),
+        (f"{CMD} <!-- a note -->", RUN),
+        ("@DGL-Bot Run C5.9xlarge Api dmlc/MyBranch", Run("c5.9xlarge", ("Api",), "dmlc/MyBranch")),
+        ("@dgl-bot\u00a0r\u200bun \t c5.9xlarge\u00a0api  dmlc/master", RUN),
+        ("@dgl-bot run `c5.9xlarge` 'api' \u201cdmlc/master\u201d!", RUN),
+        ("@dgl-bot run cpu api.*sub.*", Run("cpu", ("api.*sub.*",))),
+        ("@dgl-bot run cpu `api.*sub.*`", Run("cpu", ("api.*sub.*",))),
+        ("@dgl-bot run cpu `a.?`.", Run("cpu", ("a.?",))),
+        ("@dgl-bot run cpu kernel, api main", Run("cpu", ("kernel", "api"), "main")),
+        ("@dgl-bot run cpu `kernel` , `api`", Run("cpu", ("kernel", "api"))),
+        ('@dgl-bot run cpu "kernel, api" main', Run("cpu", ("kernel", "api"), "main")),
+        ("@dgl-bot run cpu test_a[1, 2],b{1,2} v1.0", Run("cpu", ("test_a[1, 2]", "b{1,2}"), "v1.0")),
+        ("@dgl-bot run cpu test_a[1,api main", Run("cpu", ("test_a[1", "api"), "main")),
+        (f"```\ncode\n```\n{CMD}", RUN),
+        (f"> quoted\n\n{CMD}", RUN),
+        (f"<!-- hidden -->\n\n{CMD}", RUN),
+        (f"`<!--` and a stray `\n{CMD}", RUN),
+        (f"Use `<pre>` here.\n{CMD}", RUN),
+        (f"{CMD}\n\nOn Tue, 1 Dec 2026, dgl-bot wrote:\n@dgl-bot cancel", RUN),
+    ],
+)
+def test_commands_as_people_type_them(comment, command):
+    assert parse(comment) == [command]
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "",
+        f"> {CMD}\n\nthanks",
+        f"> quoted\n{CMD}",
+        f"```\n{CMD}\n```",
+        f"~~~\n{CMD}\n~~~",
+        f"```\n{CMD}",
+        f"````\n```\n{CMD}\n```\n````",
+        f"    {CMD}",
+        f"\t{CMD}",
+        f"- item\n\n  ```\n  {CMD}\n  ```",
+        f"Try `{CMD}` next.",
+        f"Try `this\n{CMD}\nand that`",
+        f"<!--\n{CMD}\n-->",
+        f"<!--\n\n{CMD}\n\n-->",
+        f"text <!--\n{CMD}\n-->",
+        f"<blockquote>\n\n{CMD}\n\n</blockquote>",
+        f"<pre>\n\n{CMD}\n\n</pre>",
+        f"see <code>\n{CMD}\n</code>",
+        f"ok\n\nOn Tue, 1 Dec 2026 at 10:00, dgl-bot <x@example.org> wrote:\n\n{CMD}",
+        f"ok\r\n\r\nOn Tue, 1 Dec 2026 at 10:00 dgl-bot ***@***.***>\r\nwrote:\r\n\r\n{CMD}",
+        f"ok\n\n-----Original Message-----\n{CMD}",
+        f"ok\n____\nFrom: dgl-bot\nSent: Tuesday\n\n{CMD}",
+        f"ok\n\nAm 01.12.2026 um 10:00 schrieb dgl-bot:\n\n{CMD}",
+        f"You could say {CMD}",
+        f"- `{CMD}`;",
+        "@dgl-bot is down again",
+        "@dgl-bot thanks",
+        "@dgl-bot hello",
+        "@dgl-bot ran out of memory",
+        "@dgl-bot runs slowly",
+        "@dgl-bot status is wrong",
+        "@dgl-bot ci failed again",
+        "@dgl-bot-staging run cpu",
+        "@dgl-bot's verdict",
+    ],
+)
+def test_what_never_runs_and_gets_no_reply(comment):
+    assert parse(comment) == []
+
+
+@pytest.mark.parametrize(
+    ("comment", "error"),
+    [
+        ("@dgl-bot rnu cpu kernel", Invalid("unknown_verb", "rnu", "run")),
+        ("@dgl-bot rnu", Invalid("unknown_verb", "rnu", "run")),
+        ("@dgl-bot staus", Invalid("unknown_verb", "staus", "status")),
+        ("@dgl-bot rerun", Invalid("unknown_verb", "rerun", "retry")),
+        ("@dgl-bot cpu kernel", Invalid("unknown_verb", "cpu", "run")),
+        (f"`{CMD}`", Invalid("in_backticks", CMD)),
+        ("@dgl-bot run", Invalid("no_instance", verb="run")),
+        ("@dgl-bot run cpu ''", Invalid("no_tests", verb="run")),
+        ("@dgl-bot run cpu kernel api main", Invalid("extra_words", "main", "run")),
+        ("@dgl-bot run cpu 'kernel", Invalid("open_quote", "'kernel", "run")),
+        ("@dgl-bot ci abc", Invalid("bad_sha", "abc", "ci")),
+        ("@dgl-bot cancel last", Invalid("bad_build", "last", "cancel")),
+        ("@dgl-bot run cpu " + "x" * 1000, Invalid("long_line")),
+        ("@dgl-bot\n" + "x" * MAX_COMMENT_CHARS, Invalid("long_comment")),
+        ("\n".join(f"@dgl-bot cancel {number}" for number in range(11)), Invalid("many_commands")),
+    ],
+    ids=lambda value: value.problem if isinstance(value, Invalid) else "",
+)
+def test_mistakes(comment, error):
+    assert parse(comment) == [error]
+
+
+def test_several_commands_keep_their_order():
+    assert parse(f"@dgl-bot cancel\nthen\n{CMD}\n\n@dgl-bot") == [Cancel(), RUN, Ci()]
+
+
+_PIECES = [
+    "@dgl-bot",
+    " run",
+    " ci",
+    " cancel",
+    " cpu",
+    "\n",
+    "\r",
+    "\n\n",
+    "```",
+    "<!--",
+    "-->",
+    "<pre>",
+    "    ",
+]
+_TEXT = st.lists(st.sampled_from([*_PIECES, *"`'\",[]()\\>-|#=* 9\u2028\x00\x0c"]) | st.text(max_size=3)).map(
+    "".join
+)
+
+
+@seeded
+@given(_TEXT, _TEXT)
+def test_the_parser_never_raises_and_every_error_has_words(before, after):
+    for found in parse(f"{before}\n@dgl-bot {after}"):
+        assert not isinstance(found, Invalid) or usage.invalid(found, "dgl-bot")
+
+
+@seeded
+@given(_TEXT, _TEXT)
+def test_the_parser_never_fires_from_quoted_text(before, after):
+    text = f"{before}\n{CMD}\n{after}"
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    fence = "`" * (text.count("`") + 3)
+    assert parse("\n".join(f"> {line}" for line in lines)) == []
+    assert parse("\n".join(f"    {line}" for line in lines)) == []
+    assert parse(f"{fence}\n{text}\n{fence}") == []
+    assert parse(f"<!--\n{text.replace('>', '')}\n-->") == []
+    assert parse(f"ok\n\nOn Monday, dgl-bot wrote:\n{text}") == []

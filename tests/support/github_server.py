@@ -1,0 +1,219 @@
+"""The HTTP side of the GitHub double: REST and git, with GitHub's limits."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import subprocess
+import traceback
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+import jwt
+
+from tests.support.github_description import description
+
+
+class Refusal(Exception):
+    def __init__(self, status, message, **headers):
+        self.reply = (status, {"message": message}, headers)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def date_time_string(self, timestamp=None):
+        return formatdate(self.hub.clock(), usegmt=True)
+
+    @property
+    def hub(self):
+        return self.server.hub
+
+    def _handle(self):
+        url = urlsplit(self.path)
+        self.route, self.query = unquote(url.path), dict(parse_qsl(url.query))
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        try:
+            if ".git/" in self.route:
+                return self._git(url.query, raw)
+            with self.hub.lock:
+                status, value, headers = self._rest(json.loads(raw) if raw else None)
+        except Refusal as refusal:
+            status, value, headers = refusal.reply
+        except Exception:
+            self.hub.violations.append(traceback.format_exc())
+            status, value, headers = 500, {}, {}
+        body = json.dumps(value).encode()
+        if self.command == "GET" and status == 200:
+            headers["ETag"] = f'"{hashlib.sha256(body).hexdigest()}"'
+            if self.headers.get("if-none-match") == headers["ETag"]:
+                status, body = 304, b""
+        self.hub.requests.append((self.command, self.route, status))
+        return self._send(status, body, {"Content-Type": "application/json", **headers})
+
+    do_GET = do_POST = do_PATCH = _handle
+
+    def _send(self, status, body, headers):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def _git(self, query, body):
+        given = base64.b64decode(self.headers.get("authorization", "").removeprefix("Basic ")).decode()
+        self._login(given.removeprefix("x-access-token:"))
+        if self.hub.git_is_down:
+            raise Refusal(503, "git is down")
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.hub.repository.path),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("git-protocol", ""),
+            "PATH_INFO": self.route.partition(".git")[2],
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("content-type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("content-encoding", ""),
+        }
+        output = subprocess.run(["git", "http-backend"], input=body, env=env, capture_output=True).stdout
+        head, _, content = output.partition(b"\r\n\r\n")
+        self._send(200, content, dict(line.split(": ", 1) for line in head.decode().split("\r\n")))
+
+    def _login(self, token):
+        login, expires = self.hub.tokens.get(token, (None, 0))
+        if self.hub.clock() >= expires:
+            raise Refusal(401, "Bad credentials")
+        return login
+
+    def _check_jwt(self, token):
+        options = {"verify_exp": False, "verify_iat": False}
+        claims = jwt.decode(token, self.hub.app_key, ["RS256"], options=options)
+        assert claims["iss"] == self.hub.app_id
+        assert claims["iat"] <= self.hub.clock() < claims["exp"] <= self.hub.clock() + 600
+
+    def _rest(self, body):
+        hub = self.hub
+        assert self.headers["user-agent"]
+        assert self.route.startswith(hub.api_prefix)
+        route = self.route.removeprefix(hub.api_prefix)
+        for old in hub.old_names:
+            if f"{route}/".startswith(f"/repos/{old}/"):
+                moved = self.path.replace(f"/repos/{old}", f"/repositories/{hub.repository_id}")
+                raise Refusal(301 if self.command == "GET" else 307, "Moved", Location=hub.url + moved)
+        route = route.replace(f"/repositories/{hub.repository_id}", f"/repos/{hub.name}")
+        token = self.headers.get("authorization", "").removeprefix("Bearer ")
+        is_for_apps = route.startswith("/app") or route.endswith("/installation")
+        self.login = self._check_jwt(token) if is_for_apps else self._login(token)
+        if operation := description() and description().operation(self.command, route):
+            description().check_request(operation, self.query, body)
+        fault = hub.take_fault(self.command, route)
+        if fault and not fault.takes_effect:
+            raise Refusal(fault.status, fault.message, **fault.headers)
+        if self.command != "GET":
+            hub.write_times.append(hub.clock())
+            if sum(time > hub.clock() - 60 for time in hub.write_times) > 80:
+                hub.violations.append("more than 80 writes in a minute")
+                raise Refusal(403, "You have exceeded a secondary rate limit")
+        self.reply_headers = {}
+        status, value = self._dispatch(route.replace(f"/repos/{hub.name}", "R", 1), body or {})
+        if fault:
+            raise Refusal(fault.status, fault.message)
+        if operation and hub.checks_replies:
+            value = description().reply(operation, status, value)
+        return status, value, self.reply_headers
+
+    def _dispatch(self, route, body):
+        hub = self.hub
+        routes = {
+            "GET /user": self._user,
+            "GET /app": lambda: (200, {"slug": hub.app_slug}),
+            "GET R/installation": lambda: (200, {"id": 77}),
+            "POST /app/installations/77/access_tokens": lambda: (201, hub.installation_token()),
+            "GET R": lambda: (200, hub.repository_json()),
+            "GET R/pulls": lambda: self._page([p.json() for p in hub.pulls.values() if p.state == "open"]),
+            r"GET R/pulls/(\d+)": lambda number: (200, self._pull(number).json()),
+            "GET R/branches/(.+)": self._branch,
+            "GET R/collaborators/([^/]+)/permission": self._permission,
+            "GET R/issues/comments": lambda: self._comments(None),
+            r"GET R/issues/(\d+)/comments": self._comments,
+            r"POST R/issues/(\d+)/comments": self._post_comment,
+            r"PATCH R/issues/comments/(\d+)": self._edit_comment,
+            r"POST R/issues/comments/(\d+)/reactions": self._react,
+            "POST R/statuses/([0-9a-f]{40})": self._set_status,
+        }
+        for pattern, handler in routes.items():
+            if found := re.fullmatch(pattern, f"{self.command} {route}"):
+                return handler(*found.groups(), **body)
+        raise Refusal(404, "Not Found")
+
+    def _page(self, items):
+        size, page = min(100, int(self.query.get("per_page", 30))), int(self.query.get("page", 1))
+        if len(items) > size * page:
+            following = urlencode({**self.query, "page": page + 1})
+            self.reply_headers["Link"] = f'<{self.hub.url}{self.route}?{following}>; rel="next"'
+        return 200, items[size * (page - 1) : size * page]
+
+    def _user(self):
+        if self.login.endswith("[bot]"):
+            raise Refusal(403, "Resource not accessible by integration")
+        return 200, {"login": self.login}
+
+    def _pull(self, number):
+        if int(number) not in self.hub.pulls:
+            raise Refusal(404, "Not Found")
+        return self.hub.pulls[int(number)]
+
+    def _branch(self, name):
+        return 200, {"name": name, "commit": {"sha": self.hub.repository.sha(f"refs/heads/{name}")}}
+
+    def _permission(self, login):
+        level = self.hub.permissions.get(login.lower(), "read")
+        return 200, {"permission": level, "role_name": level, "user": {"login": login}}
+
+    def _comments(self, number):
+        chosen = [c for c in self.hub.comments if number is None or c.number == int(number)]
+        return self._page(
+            [c for c in map(self.hub.comment_json, chosen) if c["updated_at"] >= self.query.get("since", "")]
+        )
+
+    def _comment(self, comment_id):
+        for comment in self.hub.comments:
+            if comment.id == int(comment_id):
+                return comment
+        raise Refusal(404, "Not Found")
+
+    def _check_body(self, body):
+        if not 0 < len(body) <= 65_536:
+            self.hub.violations.append(f"a comment of {len(body)} characters")
+            raise Refusal(422, "Body is too long (maximum is 65536 characters)")
+
+    def _post_comment(self, number, body):
+        self._check_body(body)
+        return 201, self.hub.comment_json(self._pull(number).comment(self.login, body))
+
+    def _edit_comment(self, comment_id, body):
+        self._check_body(body)
+        comment = self._comment(comment_id)
+        self.hub.edit(comment, body)
+        return 200, self.hub.comment_json(comment)
+
+    def _react(self, comment_id, content):
+        reactions = self._comment(comment_id).reactions
+        status = 200 if content in reactions else 201
+        reactions.add(content)
+        return status, {"id": 1, "content": content}
+
+    def _set_status(self, sha, **status):
+        text = status["description"]
+        if len(text) > 140 or any(ord(character) > 0xFFFF for character in text + status["context"]):
+            self.hub.violations.append(f"a status that GitHub refuses: {status}")
+            raise Refusal(422, "Validation Failed")
+        self.hub.status_log.append((sha, status))
+        return 201, {"id": len(self.hub.status_log), **status}
