@@ -22,7 +22,7 @@ class Repository:
         return self.git("rev-parse", ref)
 
     def commit(self, ref, files, parent=None):
-        """Puts a commit on a branch or a full ref. `parent` defaults to its tip; None as a file deletes it."""
+        """Commits to a branch or a full ref. `parent` defaults to its tip; None as a file deletes it."""
         ref = ref if ref.startswith("refs/") else f"refs/heads/{ref}"
         parent = self.sha(parent) if parent else self.git("for-each-ref", "--format=%(objectname)", ref)
         script = (
