@@ -11,7 +11,7 @@ timeout: 1h30m
 checkout: head
 fail_fast: true
 stages:
-  - name: Prüfung
+  - name: Prüfung 🧑\u200d🔬
     runs_on: gpu
     run: |
       one
@@ -67,6 +67,9 @@ def test_values_stay_as_typed_and_anchors_work():
         ("\nstage: []", "f:2: stage: unknown key; did you mean `stages`?"),
         ("stages:\n  - name: A", "f:2: stages.0.run: this key is required"),
         ("stages:\n\t- name: A", "indent with spaces, not tabs"),
+        ("```yaml\nstages: []\n```", "remove Markdown's ``` lines"),
+        ("timeout:\u00a01h\nstages: []", "line 1 has a no-break space"),
+        ("stages: [{name: A, run: x, runs_on: gpu.}]", "stages.0.runs_on.0: a label is"),
         ("stages: []\nstages: []", "f:2: the key `stages` is given twice"),
         ("stages: [{name: A, run: [echo a: b]}]", "stages.0.run.0: expected text; put quotes around"),
         ("stages: [{name: A, run: x, timeout: 40}]", "stages.0.timeout: expected a time with its unit"),

@@ -65,8 +65,8 @@ def _seconds(given: Any) -> float:
 
 def label(given: str) -> str:
     name = given.strip().lower()
-    if not re.fullmatch(LABEL_PATTERN, name):
-        raise ValueError("a label is up to 64 letters, digits, dots, dashes and underscores")
+    if not re.fullmatch(LABEL_PATTERN, name) or name.endswith("."):
+        raise ValueError("a label is up to 64 ASCII letters, digits, dashes, underscores and inner dots")
     return name
 
 

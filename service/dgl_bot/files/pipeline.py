@@ -31,7 +31,7 @@ MAX_SUITES = 100
 
 def _stage_name(given: str) -> str:
     name = " ".join(given.split())
-    if not 0 < len(name) <= 100 or not name.isprintable():
+    if not 0 < len(name) <= 100 or not name.replace("\u200d", "").isprintable():  # emoji have joiners
         raise ValueError("a stage's name is 1 to 100 printable characters")
     return name
 

@@ -70,14 +70,25 @@ def parse(data: bytes, name: str, expand: Callable[[str], str] = str) -> Documen
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(part for part in (error.context, error.problem) if part)
-        advice = "; indent with spaces, not tabs" if "'\\t'" in cause else ""
-        raise FileError(f"{name}:{line}: {cause}{advice}") from None
+        raise FileError(f"{name}:{line}: {cause}{_advice(cause, data)}") from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise FileError(f"{name}: the file holds something other than text; save it as UTF-8") from None
     if not isinstance(values, dict | None):
         raise FileError(f"{name}:1: expected keys with values at the top level")
     document.values = values or {}
     return document
+
+
+def _advice(cause: str, data: bytes) -> str:
+    """For the slips of pasting, which YAML's own words do not give away."""
+    if "'\\t'" in cause:
+        return "; indent with spaces, not tabs"
+    if "'`'" in cause:
+        return "; remove Markdown's ``` lines, or put quotes around a value that starts with a backtick"
+    if (found := data.find("\u00a0".encode())) >= 0:
+        line = data.count(b"\n", 0, found) + 1
+        return f"; line {line} has a no-break space, which YAML does not take for a space"
+    return ""
 
 
 def _problem(text: str, mark: Any) -> yaml.MarkedYAMLError:
