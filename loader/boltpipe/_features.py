@@ -17,6 +17,7 @@ from boltpipe._storage import Stored, as_tensor, from_numpy
 
 FeatureKey = tuple[str, None, str]
 _BYTE = np.dtype(np.uint8)
+_NOT_ENOUGH_MEMORY = 8
 
 
 class TorchBasedFeature:
@@ -85,7 +86,10 @@ class DiskBasedFeature(TorchBasedFeature):
         self._path = Path(path).resolve()
         try:
             array = np.lib.format.open_memmap(self._path, mode="r")
-        except ValueError as error:
+        except (ValueError, OSError) as error:
+            # Windows reports a mapping past the end of a file as a lack of memory.
+            if isinstance(error, OSError) and getattr(error, "winerror", None) != _NOT_ENOUGH_MEMORY:
+                raise
             raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
         if not (array.flags.c_contiguous and array.dtype.isnative):
             raise ValueError(f"{path} must be saved in C order and in this machine's byte order to be mapped")

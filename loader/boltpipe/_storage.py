@@ -25,6 +25,8 @@ def as_tensor(name: str, data: Any) -> torch.Tensor:
     elif isinstance(data, np.ndarray | list | range):
         try:
             array = np.asarray(data, order="C")
+            if array.dtype.kind not in "biufc":
+                raise TypeError(f"it holds {array.dtype}")
             if not isinstance(data, np.ndarray) and array.size == 0:
                 array = array.astype(np.int64)
             with warnings.catch_warnings():

@@ -168,6 +168,9 @@ class _Crew:
 
 def _start(context: Any, batches: Batches, steps: list[Step]) -> _Worker:
     ours, theirs = socket.socketpair()
+    if ours.family in (socket.AF_INET, socket.AF_INET6):  # Windows pairs sockets over loopback TCP
+        for end in (ours, theirs):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with theirs:
         process = context.Process(target=_serve, args=(theirs, batches, steps), daemon=True)
         try:
