@@ -117,10 +117,10 @@ def endless(epoch: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         yield from epoch()
 
 
-def measure(batches: Iterator[Any], seconds: float, x: Any) -> dict[str, float]:
+def measure(batches: Iterator[Any], seconds: float, ahead: int, x: Any) -> dict[str, float]:
     # A loader that works ahead has done so while the others ran: those batches must not count.
     warm = time.perf_counter() + seconds / 10
-    for _ in range(int(sys.argv[3])):
+    for _ in range(ahead):
         next(batches)
     while time.perf_counter() < warm:
         next(batches)
@@ -131,7 +131,7 @@ def measure(batches: Iterator[Any], seconds: float, x: Any) -> dict[str, float]:
         count, nodes, edges = count + 1, nodes + len(ids), edges + num_edges
     if rows is not None and not torch.equal(rows[::97], x[ids[::97].long()]):
         raise AssertionError("the features do not belong to the batch's nodes")
-    time.sleep(0.25)  # work ahead ends before the next contender starts
+    time.sleep(0.02 + ahead * elapsed / count)  # work ahead ends before the next turn
     return {"rate": count / elapsed, "nodes": nodes / count, "edges": edges / count}
 
 
@@ -150,7 +150,8 @@ def main() -> None:
         if (case, fetch) not in streams:
             streams = {(case, fetch): endless(build(*dataset.CASES[case], fetch))}
             next(streams[case, fetch])
-        print(json.dumps(measure(streams[case, fetch], seconds, arrays[2])), file=answers, flush=True)
+        result = measure(streams[case, fetch], seconds, int(sys.argv[3]), arrays[2])
+        print(json.dumps(result), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -11,16 +11,19 @@ import random
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import dataset
+import psutil
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"graphbolt": "env_dgl", "dgl_dataloading": "env_dgl", "pyg": "env_pyg"}
 # glibc then keeps freed memory, which spares the peers most of their page faults. boltpipe runs without it.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
+QUIET_CORES, TRIES = 0.1, 3
 
 Rounds = dict[tuple[str, int], list[dict[str, float]]]
 
@@ -42,8 +45,19 @@ class Contender:
         return json.loads(line)
 
     def measure(self, case: str, fetch: bool, seconds: float) -> Any:
-        print(json.dumps([case, fetch, seconds]), file=self._process.stdin, flush=True)
-        return self.answer()
+        """Measure again while other programs take the CPU. The result itself never decides that."""
+        for _ in range(TRIES):
+            start, before = time.perf_counter(), self._cpu_of_others()
+            print(json.dumps([case, fetch, seconds]), file=self._process.stdin, flush=True)
+            result = self.answer()
+            result["others"] = (self._cpu_of_others() - before) / (time.perf_counter() - start)
+            if result["others"] <= QUIET_CORES:
+                break
+        return result
+
+    def _cpu_of_others(self) -> float:
+        machine, own = psutil.cpu_times(), psutil.Process(self._process.pid).cpu_times()
+        return float(machine.user + machine.nice + machine.system - own.user - own.system)
 
     def close(self) -> None:
         self._process.kill()
@@ -76,8 +90,8 @@ def main() -> None:
     parser.add_argument("--against", nargs="*", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--cases", nargs="+", choices=list(dataset.CASES), default=list(dataset.CASES))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.8, help="for each contender in each round")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.6, help="for each contender in each round")
     options = parser.parse_args()
     for name in options.against:
         if not (options.peers / PEERS[name] / "bin/python").exists():
@@ -101,7 +115,9 @@ def main() -> None:
                         rounds[each.name, each.threads].append(each.measure(case, fetch, options.seconds))
                     loads.append(os.getloadavg()[0])
                 what = "with features" if fetch else "sampling alone"
-                print(f"\n{case} batches, {what}; load average {min(loads):.1f}-{max(loads):.1f}\n")
+                others = [result["others"] for results in rounds.values() for result in results]
+                print(f"\n{case} batches, {what}; load average {min(loads):.1f}-{max(loads):.1f}; ", end="")
+                print(f"{sum(each > QUIET_CORES for each in others)} of {len(others)} timings disturbed\n")
                 report(rounds)
 
 

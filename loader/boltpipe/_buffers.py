@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-POOLED_FROM = 1 << 18
+POOLED_FROM = 1 << 19
 _ALIGNMENT = 64
 
 

@@ -52,8 +52,8 @@ class TorchBasedFeature:
         return self._stored.tensor.clone() if self._read_only else self._stored.tensor.detach()
 
     def _read(self, ids: torch.Tensor, pinned: bool) -> torch.Tensor:
-        _checks.instance("ids", ids, torch.Tensor)
-        rows = _checks.id_array("ids", ids if ids.is_cpu else ids.cpu())
+        elsewhere = isinstance(ids, torch.Tensor) and not ids.is_cpu
+        rows = _checks.id_array("ids", ids.cpu() if elsewhere else ids)
         if rows.ndim != 1:
             raise ValueError(f"ids must have one dimension, not the shape {rows.shape}")
         tensor = self._stored.tensor
@@ -70,9 +70,9 @@ class TorchBasedFeature:
             out, result = block.numpy(), block.view(tensor.dtype).view(shape)
         else:
             out = self._pool.empty(size, _BYTE)
-            result = from_numpy(out.view(table.dtype).reshape(shape), tensor.dtype)
-        gather_rows(table.reshape(-1).view(_BYTE), len(table), rows, out)
-        return result if ids.is_cpu else result.to(ids.device)
+            result = from_numpy(np.ndarray(shape, table.dtype, out), tensor.dtype)
+        gather_rows(np.frombuffer(table, _BYTE), len(table), rows, out)
+        return result.to(ids.device) if elsewhere else result
 
     def __repr__(self) -> str:
         tensor = self._stored.tensor

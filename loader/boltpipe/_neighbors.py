@@ -12,6 +12,7 @@ from boltpipe._buffers import BufferPool
 from boltpipe._graph import ORIGINAL_EDGE_ID, FusedCSCSamplingGraph
 from boltpipe._kernels import compaction, picks
 from boltpipe._kernels.draws import derive
+from boltpipe._kernels.small_layer import SMALL, sample_small_layer
 from boltpipe._minibatch import CSCFormatBase, MiniBatch, SampledSubgraph, take_key
 from boltpipe._pipe import MiniBatchTransformer, Step
 from boltpipe._storage import Stored
@@ -52,7 +53,9 @@ class _SampleLayers(Step):
 
     def load_kernels(self) -> None:
         self(MiniBatch(torch.empty(0, dtype=torch.int64), _key=0))
-        compaction.load_kernels(self._graph._indices.array().dtype)
+        indptr, indices = self._graph._indptr.array(), self._graph._indices.array()
+        compaction.load_kernels(indices.dtype)
+        sample_small_layer(0, indptr, indices, np.empty(0, indices.dtype), 0)
 
     def __call__(self, batch: MiniBatch) -> MiniBatch:
         _checks.instance("the input of sample_neighbor", batch, MiniBatch)
@@ -64,11 +67,7 @@ class _SampleLayers(Step):
         columns = torch.from_numpy(nodes)
         layers = []
         for depth, fanout in enumerate(self._fanouts):
-            offsets, edges = self._pick(derive(key, depth), indptr, len(indices), nodes, fanout)
-            sources = self._pool.empty(len(edges), indices.dtype)
-            if not compaction.read_sources(indices, num_nodes, edges, sources):
-                raise ValueError(_CHANGED.format("indices"))
-            nodes = compaction.compact(nodes, sources, num_nodes, self._pool)
+            offsets, edges, sources, nodes = self._layer(derive(key, depth), indptr, indices, nodes, fanout)
             if edge_names is not None:
                 compaction.rename_edges(edge_names.array(), edges)
             rows = torch.from_numpy(nodes)
@@ -94,6 +93,20 @@ class _SampleLayers(Step):
         nodes = compaction.compact(np.empty(0, dtype), ids, num_nodes, self._pool)
         batch.compacted_seeds = torch.from_numpy(ids.reshape(seeds.shape))
         return nodes
+
+    def _layer(
+        self, key: int, indptr: NDArray[np.int64], indices: NDArray[Any], nodes: NDArray[Any], fanout: int
+    ) -> tuple[NDArray[Any], ...]:
+        """The layer's offsets, edges, sources and rows. Both ways give the same ones."""
+        if self._weights is None and not self._replace and 0 < len(nodes) * (fanout + 1) <= SMALL:
+            layer = sample_small_layer(key, indptr, indices, nodes, fanout)
+            if layer[0]:  # otherwise the long way names the fault
+                return layer[1:]
+        offsets, edges = self._pick(key, indptr, len(indices), nodes, fanout)
+        sources = self._pool.empty(len(edges), indices.dtype)
+        if not compaction.read_sources(indices, len(indptr) - 1, edges, sources):
+            raise ValueError(_CHANGED.format("indices"))
+        return offsets, edges, sources, compaction.compact(nodes, sources, len(indptr) - 1, self._pool)
 
     def _pick(
         self, key: int, indptr: NDArray[np.int64], num_edges: int, nodes: NDArray[Any], fanout: int

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import boltpipe as bp
+from boltpipe import _neighbors
 from boltpipe._buffers import BufferPool
 from boltpipe._kernels import gather
 from boltpipe._kernels.compaction import compact
-from tests.loader.batches import columns, sample
+from tests.loader.batches import columns, plain, sample
 
 pytestmark = pytest.mark.slow
 seeded = settings(settings.get_profile("loader"), max_examples=300)
@@ -67,6 +68,13 @@ def test_layers_hold_real_edges_in_the_right_numbers(case, fanouts, replace, wei
         assert layer.sampled_csc.indices.tolist() == [nodes.index(source) for source in sources]
     assert batch.input_nodes.tolist() == nodes
     assert batch.input_nodes.numpy().dtype == dtypes[0]
+
+
+@pytest.mark.parametrize("fanouts", [[0], [3, 2], [40, 1, 5]])
+def test_small_and_large_layers_are_sampled_alike(graph, fanouts, monkeypatch):
+    short_way = plain(sample(graph, [5, 9, 5, 100], fanouts))
+    monkeypatch.setattr(_neighbors, "SMALL", 0)
+    assert plain(sample(graph, [5, 9, 5, 100], fanouts)) == short_way
 
 
 @seeded

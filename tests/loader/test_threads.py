@@ -77,7 +77,7 @@ def test_an_error_arrives_in_its_turn_and_ends_the_threads(ahead):
 
 @RUNNERS
 def test_work_ahead_never_changes_a_batch_that_is_held(ahead):
-    store = bp.BasicFeatureStore({("node", None, "x"): bp.ItemSet(30)[:].repeat(40_000, 1).t()})
+    store = bp.BasicFeatureStore({("node", None, "x"): bp.ItemSet(30)[:].repeat(80_000, 1).t()})
     pipe = bp.ItemSampler(bp.ItemSet(30), 1).fetch_feature(store, ["x"])
     held = [batch.node_features["x"][0, -3:] for batch in ahead(pipe) if batch.seeds % 2]
     assert plain(held) == [[row] * 3 for row in range(1, 30, 2)]

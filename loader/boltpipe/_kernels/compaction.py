@@ -89,7 +89,7 @@ def _find(slots: NDArray[np.int64], bits: int, node: int) -> Any:
 
 
 @kernel
-def _renumber_by_hash(known: Ids, ids: Ids, nodes: Ids, slots: NDArray[np.int64], bits: int) -> int:
+def renumber_by_hash(known: Ids, ids: Ids, nodes: Ids, slots: NDArray[np.int64], bits: int) -> int:
     """A slot holds a node in its upper half and the node's number in its lower half, or -1."""
     for i in range(len(slots)):
         slots[i] = -1
@@ -121,7 +121,7 @@ def compact(known: Ids, ids: Ids, num_nodes: int, pool: BufferPool) -> Ids:
     if num_nodes <= 24 * (most + 1):
         return nodes[: _renumber_by_table(known, ids, nodes, pool.empty(num_nodes, _UINT32))]
     bits = (2 * most + 1).bit_length()
-    return nodes[: _renumber_by_hash(known, ids, nodes, pool.empty(1 << bits, _INT64), bits)]
+    return nodes[: renumber_by_hash(known, ids, nodes, pool.empty(1 << bits, _INT64), bits)]
 
 
 def load_kernels(dtype: np.dtype[Any]) -> None:

@@ -1,11 +1,9 @@
-"""The compiler's settings, and the few machine instructions that numba has no spelling for.
-
-numba invalidates a cached kernel only when the kernel's own file changes. After an edit here or in
-`draws.py`, delete this folder's `__pycache__`.
-"""
+"""The compiler's settings, and the few machine instructions that numba has no spelling for."""
 
 import os
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,6 +18,7 @@ _Generator = Callable[[Any, Any, Any, Any], Any]
 LINE = 64
 _BYTE, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 _POINTER = _BYTE.as_pointer()
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 if hasattr(os, "register_at_fork"):
     # A worker forked while another thread compiles would inherit a lock that nobody releases.
@@ -32,6 +31,8 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: _F) -> _F:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
+    # numba watches only the kernel's own file. The name keys its cache to the files that it calls into too.
+    function.__qualname__ += f"_{_SOURCES:08x}"
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return cast(_F, numba.njit(cache=True, **options)(function))
