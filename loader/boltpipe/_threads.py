@@ -20,6 +20,7 @@ _GRACE_SECONDS = 1.0
 # Below this much time a batch, threads lose more in passing the GIL around than they gain.
 _WORTH_THREADS_SECONDS = 0.001
 _REVIEW_EVERY = 32
+_UNTIMED = 15
 
 
 class Prefetcher(Stage):
@@ -79,11 +80,14 @@ class ThreadPool(Stage):
 
     def _run(self, stream: Stream, steps: list[Step]) -> Stream:
         with closing(stream):
-            for batch in stream:
+            while (batch := next(stream, _END)) is not _END:
                 if self._pace.threads_pay:
                     yield from self._in_threads(batch, stream, steps)
                 else:
                     yield self._pace.run_here(steps, batch)
+                    # Even the clock would slow the quickest batches, so most of them go untimed.
+                    for batch in islice(stream, 0 if self._pace.last_was_slow else _UNTIMED):
+                        yield run_steps(steps, batch)
 
     def _in_threads(self, first: Any, stream: Stream, steps: list[Step]) -> Stream:
         executor = ThreadPoolExecutor(self._num_threads, "boltpipe-thread")
@@ -114,14 +118,14 @@ class _Pace:
 
     def __init__(self) -> None:
         self.threads_pay = False
-        self._last_was_slow = False
+        self.last_was_slow = False
         self._cpu_times: list[float] = []
 
     def run_here(self, steps: list[Step], batch: Any) -> Any:
         start = time.perf_counter()
         batch = run_steps(steps, batch)
         slow = time.perf_counter() - start >= _WORTH_THREADS_SECONDS
-        self.threads_pay, self._last_was_slow = slow and self._last_was_slow, slow
+        self.threads_pay, self.last_was_slow = slow and self.last_was_slow, slow
         return batch
 
     def note_cpu_time(self, seconds: float) -> None:
