@@ -82,7 +82,6 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("repo", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("nonce", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("url", sa.Text(), nullable=True),
         sa.Column("is_open", sa.Boolean(), nullable=False),
@@ -90,6 +89,7 @@ def upgrade() -> None:
         sa.Column("head_sha", sa.Text(), nullable=False),
         sa.Column("base_ref", sa.Text(), nullable=False),
         sa.Column("head_seen_at", sa.Double(), nullable=False),
+        sa.Column("approved_sha", sa.Text(), nullable=True),
         sa.Column("ci_due", sa.Boolean(), nullable=False),
         sa.Column("greeted", sa.Boolean(), nullable=False),
         sa.Column("told_unauthorized", sa.Boolean(), nullable=False),
@@ -166,6 +166,18 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_builds_status"), ["status"], unique=False)
 
     op.create_table(
+        "flakes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("identity", sa.BigInteger(), nullable=False),
+        sa.Column("pull_id", sa.Integer(), nullable=True),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["pull_id"], ["pulls.id"], name=op.f("fk_flakes_pull_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_flakes")),
+    )
+    with op.batch_alter_table("flakes", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_flakes_identity_seen_at"), ["identity", "seen_at"], unique=False)
+
+    op.create_table(
         "handled_commands",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("pull_id", sa.Integer(), nullable=False),
@@ -226,6 +238,7 @@ def upgrade() -> None:
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_jobs_build_id"), ["build_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_status_id"), ["status", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_jobs_tree"), ["tree"], unique=False)
 
     op.create_table(
         "attempts",
@@ -285,7 +298,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_test_results")),
     )
     with op.batch_alter_table("test_results", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_test_results_identity"), ["identity"], unique=False)
         batch_op.create_index(batch_op.f("ix_test_results_job_id"), ["job_id"], unique=False)
 
     op.create_table(

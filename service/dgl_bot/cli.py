@@ -107,7 +107,10 @@ def create_token(
     with _failing_on(ValueError, UnusableDatabaseError):
         label_list = [label(item) for item in labels.split(",") if item.strip()]
         repo_list = [repository_name(item.strip()) for item in repos.split(",") if item.strip()]
-        with open_database(read_settings(config)).write() as session:
+        settings = read_settings(config)
+        for repo in sorted(set(repo_list) - settings.repositories.keys()):
+            print(f"warning: the settings have no repository {repo}", file=sys.stderr)
+        with open_database(settings).write() as session:
             secret = tokens.create_token(
                 session, time.time(), role.value, name, label_list, repo_list, untrusted
             )

@@ -8,6 +8,12 @@ from pathlib import Path
 _TIMEOUT = 30 * 60
 # These would point git at another repository when the command is run from a hook.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
+_ALWAYS = {
+    "credential.helper": "",
+    "core.hooksPath": os.devnull,
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "60",
+}
 
 
 class GitError(Exception):
@@ -20,7 +26,7 @@ class GitError(Exception):
 def git_environment(config: Mapping[str, str]) -> dict[str, str]:
     """Settings travel in the environment, so that a token is never in a command line or a file."""
     env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
-    config = {"credential.helper": "", "core.hooksPath": os.devnull, **config}
+    config = {**_ALWAYS, **config}
     for index, (key, value) in enumerate(config.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return env | {"GIT_CONFIG_COUNT": str(len(config)), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
@@ -55,6 +61,7 @@ def git(
 
 def refs(folder: Path, prefix: str) -> dict[str, str]:
     """The commits of the refs below a prefix such as `refs/heads/`, by their short names."""
-    listing = git(folder, "for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", prefix)
+    fields = "%(refname) %(objecttype) %(objectname) %(*objecttype) %(*objectname)"
+    listing = git(folder, "for-each-ref", f"--format={fields}", prefix)
     rows = (line.rstrip(" ").split(" ") for line in listing.split("\n") if line)
-    return {row[0].removeprefix(prefix): row[-1] for row in rows}
+    return {row[0].removeprefix(prefix): row[-1] for row in rows if row[-2] == "commit"}

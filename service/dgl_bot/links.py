@@ -1,4 +1,4 @@
-"""What is signed with the service's key: the links in comments, and each attempt's token."""
+"""What is signed with the service's key: links, comments' markers, and attempts' tokens."""
 
 import hmac
 from dataclasses import dataclass, field
@@ -19,6 +19,10 @@ class Links:
 
     def attempt_token(self, attempt_id: int) -> str:
         return self._sign(f"attempt:{attempt_id}")
+
+    def marker(self, subject: str) -> str:
+        """For a comment that is edited in place. Nobody can guess it before the comment is posted."""
+        return self._sign(f"comment:{subject}")
 
     def report(self, build_id: int) -> str:
         return f"{self.public_url}/builds/{build_id}?key={self.build_key(build_id)}"

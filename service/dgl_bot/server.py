@@ -4,15 +4,21 @@ import logging
 import signal
 import socket
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 import structlog
 import uvicorn
+from filelock import FileLock, Timeout
 
 from dgl_bot.app import create_app
 from dgl_bot.bot import Bot
 from dgl_bot.builds.background import Background
 from dgl_bot.files.settings import Settings
+
+_HANDOVER = 5
+"""Seconds to wait for a service that is just stopping."""
 
 log = structlog.get_logger()
 
@@ -55,6 +61,18 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     return listener, f"http://{name}:{listener.getsockname()[1]}"
 
 
+@contextmanager
+def _alone(data_dir: Path) -> Iterator[None]:
+    """A second service would take the first one's work in hand for work that a crash had left."""
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = FileLock(data_dir / "serve.lock").acquire(timeout=_HANDOVER)
+    except Timeout:
+        raise OSError(f"another dgl-bot is serving from {data_dir}") from None
+    with held:
+        yield
+
+
 def serve(settings: Settings, host: str, port: int) -> None:
     structlog.configure(
         processors=[
@@ -68,10 +86,9 @@ def serve(settings: Settings, host: str, port: int) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
-    # The port comes first, so that a second service started by mistake stops before it touches the data.
     listener, url = listen(host, port)
     # uvicorn raises the signal again once it has stopped; leave through the clean-up below.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with listener, closing(Bot(settings, url)) as bot, Background(bot).running():
+    with listener, _alone(settings.data_dir), closing(Bot(settings, url)) as bot, Background(bot).running():
         log.info("serving", url=url, repositories=list(settings.repositories))
         Server(bot).run([listener])

@@ -63,6 +63,11 @@ def test_serve_says_what_stops_it(dgl_bot, tmp_path):
     assert "cannot open the database" in dgl_bot("serve", "--port", "0", succeeds=False)
 
 
+def test_a_second_service_on_the_same_data_is_refused(dgl_bot, deployment):
+    deployment.serve()
+    assert "another dgl-bot is serving from" in dgl_bot("serve", "--port", "0", succeeds=False)
+
+
 @pytest.fixture
 def clone(tmp_path):
     Repository(tmp_path / "origin").commit("main", project.files(tmp_path))

@@ -1,6 +1,7 @@
 """The real service and a real runner, on a real Gitea and on the double of GitHub."""
 
 import re
+import time
 
 import httpx
 import psutil
@@ -85,7 +86,11 @@ def test_a_fork_is_approved_fails_and_is_retried(hub, deployment):
     pull.comment("developer", "@dgl-bot run cpu")
     assert thread.next().startswith("Not authorized to trigger regression tests.")
 
-    pull.comment("developer", f"Looks safe.\r\n@DGL-Bot ci `{pull.sha[:8]}`.")
+    on_record = time.time()
+    eventually(
+        lambda: time.time() > int(on_record) + 1, "the next second, since forges round a comment's time down"
+    )
+    pull.comment("developer", "Looks safe.\r\n@DGL-Bot.")
     failure = thread.next()
     assert status_of(failure) == (1, "❌ CI test failed in Stage [Unit test].")
     assert "`test_widgets.test_coin`: *new*\n\n```text\nValueError: tails" in failure

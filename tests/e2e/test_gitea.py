@@ -77,3 +77,24 @@ def test_a_fork_that_moved_while_closed_is_built_at_its_new_head_from_form_deliv
     pull.set_state("open")
     result = eventually(lambda: [body for body in pull.bot_comments() if "Build ID: 2" in body], "build 2")[0]
     assert (pull.sha in result, status_of(result)) == (True, (2, "✅ CI test succeeded."))
+
+
+def test_a_push_to_a_fork_moves_its_time(on_gitea):
+    pull = on_gitea.open_pull({"a.txt": "1"}, "outsider", fork=True)
+    with forge_of(on_gitea) as forge:
+        opened = time.time()
+        eventually(lambda: time.time() > int(opened) + 2, "a later second")
+        before = forge.pull(pull.number).fork_pushed_at
+        pull.push({"a.txt": "2"})
+        assert eventually(lambda: 0 < before < forge.pull(pull.number).fork_pushed_at, "its time")
+
+
+def test_a_closed_pull_request_whose_branches_are_gone_can_be_read(on_gitea):
+    pull = on_gitea.open_pull({"a.txt": "1"})
+    on_gitea.call("maintainer", "POST", "/branches", new_branch_name="release")
+    head = on_gitea.call("maintainer", "PATCH", f"/pulls/{pull.number}", base="release")["head"]["ref"]
+    pull.set_state("closed")
+    for branch in ("release", head):
+        on_gitea.call("maintainer", "DELETE", f"/branches/{branch}")
+    with forge_of(on_gitea) as forge:
+        assert not forge.pull(pull.number).is_open

@@ -108,5 +108,6 @@ def test_the_demo_tells_its_whole_story(wheel, tmp_path):
         "⚪️ CI test cancelled due to overrun.",
         "✅ CI test succeeded.",
     ]
-    assert re.fullmatch(r"⚠️ Regression test found \d slower\.", statuses[3])
+    assert statuses[3:] == ["⚠️ Regression test found 2 slower."]
+    assert "2 of the 2 benchmarks that run the changed code, and 0 of the other" in demo.stdout
     assert re.search(r"^\| `kernel\..*test_gather_features.*\*\*slower\*\* \|$", demo.stdout, re.MULTILINE)

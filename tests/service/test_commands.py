@@ -1,5 +1,7 @@
 """The commands other than `run`, in conversation."""
 
+import shutil
+
 from tests.service.world import ONE_STAGE, details_of, status_of
 
 THREE_STAGES = """
@@ -88,6 +90,18 @@ def test_retry_runs_only_what_did_not_pass_on_the_very_same_tree(world):
     assert status_of(comment) == (2, "✅ CI test succeeded.")
     assert "It passed in build 1." in comment
     assert "compiled" in world.get("/builds/2/log", stage="Build")
+
+
+def test_retry_makes_the_same_merge_again_if_the_mirror_was_deleted(world):
+    pull = world.start(ONE_STAGE).github.open_pull()
+    world.github.repository.commit("main", {"new.txt": "1"})
+    failed = world.runner.claim()
+    failed.report("failed")
+    world.replies()
+    shutil.rmtree(world.folder / "data/mirrors")
+    world.say(pull, "developer", "@dgl-bot retry")
+    assert world.runner.claim().commit == failed.commit != pull.sha
+    assert world.bot.mirrors["acme/widgets"].has(failed.commit)
 
 
 def test_retry_says_why_there_is_nothing_to_do(world):

@@ -128,14 +128,14 @@ def test_variables_expand_and_override_and_paths_count_from_the_file(settings_fr
     Public_URL: http://ignored
     name: "${UNSET_NAME:-ci-bot}"
     repositories:
-      Acme/Widgets: {forge: GitHub, token: "${TOKEN}", admins: "@Maintainer"}
+      Acme/Widgets: {forge: GitHub, token: "${TOKEN}", admins: "@Maintainer, ops"}
       me/loader: {forge: local, path: loader}
     """)
     hosted, local = settings.repositories["acme/widgets"], settings.repositories["me/loader"]
     assert (settings.name, settings.public_url) == ("ci-bot", "https://ci.example.org")
     assert (hosted.token.get_secret_value(), hosted.admins, hosted.developers) == (
         "a:b#c",
-        ["maintainer"],
+        ["maintainer", "ops"],
         None,
     )
     assert (settings.data_dir, local.path) == (tmp_path / "data", tmp_path / "loader")

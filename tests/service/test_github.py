@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from dgl_bot.builds import watcher
 from dgl_bot.files.reader import FileError
 from dgl_bot.forges.github import _api_url
+from dgl_bot.forges.protocol import UnavailableError
 from tests.service.world import ONE_STAGE, REPO, status_of
 from tests.support.github_description import description
 from tests.support.prerequisites import public_data
@@ -167,24 +168,76 @@ def test_a_refused_comment_is_not_tried_for_ever_and_blocks_nothing(world):
     assert world.results() == [(2, SUCCEEDED)]
 
 
-def test_writes_stay_under_the_limit_of_a_minute(world):
-    pull = world.start(
-        "stages:\n" + "".join(f"  - {{name: S{i}, run: x}}\n" for i in range(100))
-    ).github.open_pull()
-    world.wait(60)
+def test_writes_stay_under_the_limit_of_a_minute_and_statuses_hold_no_reply_up(world):
+    stages = "".join(f"  - {{name: S{i}, run: x}}\n" for i in range(100))
+    pull = world.start(f"stages:\n{stages}").open_pull()
+    world.say(pull, "developer", "@dgl-bot status")
     world.reply()
+    assert len(world.github.statuses(pull.sha)) < 80
+    world.wait(60)
     assert len(world.github.statuses(pull.sha)) == 101
 
 
-def test_a_repository_that_cannot_be_fetched_is_reported_in_the_end(world):
+def test_comments_stay_under_the_limit_of_an_hour(world):
     pull = world.start().built_pull()
-    world.expects_failures = world.github.git_is_down = True
-    world.say(pull, "developer", "@dgl-bot")
-    world.wait(600)
+    world.github.checks_replies = False  # for speed
+    forge, refusals = world.bot.forges[REPO], []
+    for _ in range(520):
+        world.clock.now += 1
+        try:
+            forge.post_comment(pull.number, "x")
+        except UnavailableError as error:
+            refusals.append(error.retry_after)
+    assert len(refusals) == 32
+    world.clock.now += refusals[-1]
+    assert forge.post_comment(pull.number, "x")
+    world.github.deliveries.clear()
+
+
+def test_a_result_outlasts_a_token_that_lost_its_access_for_a_while(world):
+    pull = world.start(ONE_STAGE).open_pull()
+    world.github.fail("POST", 404, times=3)
+    world.runner.finish_all()
+    world.wait(5)
+    assert world.results() == [(1, SUCCEEDED)]
+    assert set(world.github.statuses(pull.sha).values()) == {"success"}
+
+
+def test_an_outage_of_git_is_reported_and_loses_no_build(world):
+    pull = world.start(ONE_STAGE).built_pull()
+    world.github.git_is_down = True
+    pull.push()
+    world.github.push_to_main({"a.txt": "1"})
+    world.wait(900)
     reply = world.reply()
-    assert reply.startswith("An event on this pull request could not be handled")
-    assert "git fetch failed" in reply
-    assert "bot-token" not in reply
+    assert reply.startswith("This pull request is held up, because the repository cannot be fetched.")
+    assert ("git fetch failed" in reply, "bot-token" in reply) == (True, False)
+    world.github.git_is_down = False
+    world.wait(60)
+    assert len(world.runner.finish_all()) == 2
+    assert world.results() == [(2, SUCCEEDED)]
+
+
+def test_a_pull_request_that_cannot_be_read_is_reported_once_and_hides_no_other(world):
+    odd = world.start(ONE_STAGE).built_pull()
+    world.expects_failures = True
+    odd.sha = "not a sha"
+    other = world.github.open_pull()
+    world.github.deliveries.clear()
+    for _ in range(2):
+        world.poll()
+        world.wait(600)
+    assert [reply[:29] for reply in world.replies()] == [
+        "To trigger regression tests:\n",
+        "An event on this pull request",
+    ]
+    assert len(odd.bot_comments()) == 3
+    assert len(world.builds(other)) == 1
+
+
+def test_stages_that_differ_only_in_an_emoji_keep_their_own_statuses(world):
+    pull = world.start("stages: [{name: 🐍 T, run: x}, {name: 🦀 T, run: x}]").open_pull()
+    assert len(world.github.statuses(pull.sha)) == 3
 
 
 def test_after_downtime_the_bot_catches_up_on_everything_it_missed(world):

@@ -1,6 +1,8 @@
 import pytest
 
 from dgl_bot.builds import watcher
+from dgl_bot.files.check import check
+from dgl_bot.git import git
 from tests.service.world import ONE_STAGE, status_of
 
 PULLS = "/api/v1/repos/me/loader/pulls"
@@ -69,3 +71,20 @@ def test_bad_requests_are_refused_with_their_cause(local):
     for body in (b"{", b'{"body": "\\ud800"}'):
         headers = {**local.admin, "Content-Type": "application/json"}
         assert local.http.post(f"{PULLS}/1/comments", content=body, headers=headers).status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("absent", "is not a git repository"),
+        ("whole/folder", "is a folder inside"),
+        ("shallow", "is a shallow clone"),
+    ],
+)
+def test_a_path_that_cannot_be_served_is_refused_with_its_cause(world, path, cause):
+    world.start(repositories={"me/loader": {"forge": "local", "path": path}})
+    world.github.repository.commit("main", {"folder/a.txt": "1"})
+    for name, *options in (("whole",), ("shallow", "--depth=1")):
+        git(world.folder, "clone", "--quiet", *options, world.github.repository.path.as_uri(), name)
+    assert cause in post(world, "", world.token("admin"), head="a", base="main").json()["error"]["message"]
+    assert cause in check(world.folder / "settings.yml")

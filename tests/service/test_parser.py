@@ -45,6 +45,15 @@ seeded = settings(derandomize=True, max_examples=400, deadline=None, database=No
         ("@dgl-bot run cpu test_a[1,api main", Run("cpu", ("test_a[1", "api"), "main")),
         (f"```\ncode\n```\n{CMD}", RUN),
         (f"> quoted\n\n{CMD}", RUN),
+        (f"On the last build the runner wrote this error:\n```\nx\n```\n{CMD}", RUN),
+        (f"On 3 May I wrote a fix, see below:\n\n{CMD}", RUN),
+        (f"```\nFrom: a\nDate: b\n-- \n```\n{CMD}", RUN),
+        (f"From: 10 ms\nTo: 5 ms\n\n{CMD}", RUN),
+        (f"if a<q and b\n\n{CMD}", RUN),
+        (f"<details>\n\nlog\n\n</details>\n{CMD}", RUN),
+        (f'<img src="x">\n{CMD}', RUN),
+        (f"| a |\n|---|\n| b |\n{CMD}", RUN),
+        pytest.param("> # a\nb\n" * 2400 + f"\n{CMD}", RUN, id="many quotes"),
         (f"<!-- hidden -->\n\n{CMD}", RUN),
         (f"`<!--` and a stray `\n{CMD}", RUN),
         (f"Use `<pre>` here.\n{CMD}", RUN),
@@ -81,6 +90,17 @@ def test_commands_as_people_type_them(comment, command):
         f"ok\n\n-----Original Message-----\n{CMD}",
         f"ok\n____\nFrom: dgl-bot\nSent: Tuesday\n\n{CMD}",
         f"ok\n\nAm 01.12.2026 um 10:00 schrieb dgl-bot:\n\n{CMD}",
+        f"On Tue, 1 Jan, X wrote:\u00a0\n{CMD}",
+        f"ok\n____\nVon: dgl-bot\nGesendet: Dienstag\n\n{CMD}",
+        f"ok\n\n-- \n{CMD}",
+        f"<details>\n```\n{CMD}\n```",
+        f"<script>\n{CMD}\n</script>",
+        "@dgl-bot,\n\nplease do NOT run this one.",
+        "@dgl-bot:\nwhy?",
+        "@dgl-bot?",
+        "@dgl-bot ?",
+        "@dgl-bot status page looks broken",
+        "@dgl-bot retry is broken",
         f"You could say {CMD}",
         f"- `{CMD}`;",
         "@dgl-bot is down again",
@@ -111,6 +131,8 @@ def test_what_never_runs_and_gets_no_reply(comment):
         ("@dgl-bot run cpu ''", Invalid("no_tests", verb="run")),
         ("@dgl-bot run cpu kernel api main", Invalid("extra_words", "main", "run")),
         ("@dgl-bot run cpu 'kernel", Invalid("open_quote", "'kernel", "run")),
+        ("@dgl-bot retry failed", Invalid("extra_words", "failed", "retry")),
+        ("@dgl-bot\n" + "\n" * 5000, Invalid("long_comment")),
         ("@dgl-bot ci abc", Invalid("bad_sha", "abc", "ci")),
         ("@dgl-bot cancel last", Invalid("bad_build", "last", "cancel")),
         ("@dgl-bot run cpu " + "x" * 1000, Invalid("long_line")),
@@ -164,4 +186,4 @@ def test_the_parser_never_fires_from_quoted_text(before, after):
     assert parse("\n".join(f"    {line}" for line in lines)) == []
     assert parse(f"{fence}\n{text}\n{fence}") == []
     assert parse(f"<!--\n{text.replace('>', '')}\n-->") == []
-    assert parse(f"ok\n\nOn Monday, dgl-bot wrote:\n{text}") == []
+    assert parse(f"ok\n\nOn 1 May, dgl-bot wrote:\n{text}") == []

@@ -121,6 +121,16 @@ def test_a_pull_request_that_is_gone_counts_as_closed(world):
     assert [(build["status"], build["reason"]) for build in world.builds(pull)] == [("cancelled", "closed")]
 
 
+def test_closing_leaves_the_statuses_of_another_pull_request_on_the_same_commit(world):
+    passed = world.start(ONE_STAGE).built_pull()
+    twin = world.github.open_pull()
+    twin.sha = passed.sha
+    world.reply()
+    twin.update("closed", state="closed")
+    world.reply()
+    assert set(world.github.statuses(passed.sha).values()) == {"success"}
+
+
 def test_a_draft_waits_until_it_is_ready_or_asked_for(world):
     pull = world.start().github.open_pull(draft=True)
     assert world.reply().endswith(

@@ -188,3 +188,21 @@ def test_two_thousand_benchmarks_give_one_valid_comment(world):
     assert "| --- |\n| `kernel.b.test_1999[" in comment
     assert "The report has 950 more." in comment
     assert "- Hardware:" in comment
+
+
+def test_a_later_run_that_passes_does_not_hide_one_that_failed(world):
+    pull = world.start().built_pull()
+    states = []
+    for tests, failing in (("unit", ["unit"]), ("kernel", []), ("unit", [])):
+        start_run(world, pull, f"cpu {tests}")
+        world.runner.finish_all(failing)
+        world.reply()
+        states.append(world.github.statuses(pull.sha)["dgl-bot/regression/cpu"])
+    assert states == ["failure", "failure", "success"]
+
+
+def test_a_tag_that_is_not_on_a_commit_is_no_base(world):
+    pull = world.start().built_pull()
+    world.github.repository.git("tag", "key", "main:README.md")
+    world.say(pull, "maintainer", "@dgl-bot run cpu all key")
+    assert world.reply() == "This repository has no branch, tag or commit `key`."

@@ -15,7 +15,7 @@ def outsiders_pull(world):
     assert world.reply() == (
         "Not authorized to trigger CI. Ask a developer of this repository to review the change and to "
         "comment "
-        f"`@dgl-bot`, or `@dgl-bot ci {pull.sha[:10]}`. Each new commit needs its own approval."
+        f"`@dgl-bot`, or `@dgl-bot ci {pull.sha}`. Each new commit needs its own approval."
     )
     return pull
 
@@ -67,7 +67,7 @@ def test_a_push_between_the_comment_and_its_handling_never_runs(world, outsiders
     assert reply.startswith(
         f"Nothing ran: the head, `{outsiders_pull.sha}`, was not on record before your comment"
     )
-    assert f"`@dgl-bot ci {outsiders_pull.sha[:10]}`" in reply
+    assert f"`@dgl-bot ci {outsiders_pull.sha}`" in reply
     assert world.builds(outsiders_pull) == []
 
 
@@ -92,7 +92,7 @@ def test_a_sha_approves_only_the_present_head(world, outsiders_pull):
     new = outsiders_pull.push()
     outsiders_pull.comment("maintainer", f"@dgl-bot ci {old[:7]}")
     assert world.reply().startswith(f"Nothing ran: `{old[:7]}` is not the head, which is `{new}`.")
-    outsiders_pull.comment("maintainer", f"@dgl-bot ci {new[:7]}\n@dgl-bot run cpu kernel")
+    outsiders_pull.comment("maintainer", f"@dgl-bot ci {new}\n@dgl-bot run cpu kernel")
     assert world.reply().startswith("Started [build 2]")
     assert [(build["sha"], build["trusted"]) for build in world.builds(outsiders_pull)] == [(new, False)] * 2
 
@@ -151,3 +151,43 @@ def test_the_author_may_cancel_and_a_bystander_may_not(world, outsiders_pull):
     assert world.reply() == "Only developers and the pull request's author can use `cancel`."
     world.say(outsiders_pull, "outsider", "@dgl-bot cancel")
     assert status_of(world.reply()) == (1, "⚪️ CI test cancelled.")
+
+
+def test_a_short_sha_does_not_approve_a_head_pushed_after_the_comment(world, outsiders_pull):
+    world.clock.now += 5
+    comment = outsiders_pull.comment("maintainer", "")
+    comment.body = f"@dgl-bot ci {outsiders_pull.push()[:10]}"  # as if the old head's id had started alike
+    world.github.deliveries.clear()
+    world.poll()
+    assert world.reply().startswith("Nothing ran: the head")
+    world.say(outsiders_pull, "maintainer", comment.body)
+    assert len(world.builds(outsiders_pull)) == 1
+
+
+def test_a_head_that_came_back_unnoticed_needs_its_sha(world, outsiders_pull):
+    unreviewed = outsiders_pull.sha
+    world.clock.now += 5
+    outsiders_pull.push()
+    outsiders_pull.comment("maintainer", "@dgl-bot")
+    outsiders_pull.push()
+    outsiders_pull.sha = unreviewed
+    world.github.deliveries.clear()
+    world.poll()
+    assert world.reply().startswith("Nothing ran: the head")
+
+
+def test_without_stages_an_outsider_hears_nothing_of_ci_and_a_sha_approves_a_run(world):
+    world.start("suites: {kernel: {kind: pytest-benchmark, path: perf}}").add_runner(untrusted=True)
+    pull = world.github.open_pull(author="outsider", fork=True)
+    assert world.replies() == []
+    pull.comment("maintainer", f"@dgl-bot ci {pull.sha}\n@dgl-bot run cpu")
+    assert world.replies()[1].startswith("Started [build 1]")
+
+
+def test_a_forge_that_will_not_state_permissions_is_reported_and_holds_nothing_up(world):
+    pull = world.start().built_pull()
+    world.github.fail("/permission", 403, times=99, message="Must have push access")
+    world.say(pull, "maintainer", "@dgl-bot\n@dgl-bot status")
+    refusal, status = world.replies()
+    assert refusal.startswith("Nothing ran: the forge will not tell the bot who may do what.")
+    assert status.startswith("| Build |")

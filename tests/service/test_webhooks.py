@@ -57,7 +57,7 @@ def test_one_repositorys_secret_does_not_speak_for_another(world):
 
 
 def test_gitea_signs_the_json_inside_a_form():
-    inner = json.dumps({"title": "é & +"}, ensure_ascii=False).encode()
+    inner = json.dumps({"title": "é & + \\x41 %41"}, ensure_ascii=False).encode()
     headers = {"x-gitea-signature": hmac.new(SECRET.encode(), inner, "sha256").hexdigest()}
     webhook = Webhook("gitea", headers, urlencode({"payload": inner}).encode())
     assert webhook.is_signed_with(SECRET)

@@ -73,7 +73,7 @@ class GitHub:
         self.app_key, self.checks_replies = None, True
         self.pulls, self.comments, self.status_log = {}, [], []
         self.faults, self.git_is_down = [], False
-        self.requests, self.write_times, self.violations = [], [], []
+        self.requests, self.writes, self.violations = [], [], []
         self.deliveries = []
         """Webhooks that have yet to be sent, as (event, payload)."""
         self.lock = threading.RLock()
@@ -199,7 +199,7 @@ class Pull:
         self._pushes = itertools.count(1)
 
     def commit(self, files, parent=None):
-        repository = self.hub.repository
+        repository, self.pushed_at = self.hub.repository, self.hub.clock()
         self.sha = repository.commit(f"refs/pull/{self.number}/head", files, parent)
         if not self.fork_owner:
             repository.git("update-ref", f"refs/heads/change-{self.number}", self.sha)
@@ -229,6 +229,7 @@ class Pull:
     def json(self):
         hub = self.hub
         head = {"ref": f"change-{self.number}", "sha": self.sha, "repo": hub.repository_json(self.fork_owner)}
+        head["repo"]["pushed_at"] = _iso(self.pushed_at)
         return {
             "number": self.number,
             "title": self.title,

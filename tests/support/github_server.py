@@ -117,10 +117,7 @@ class Handler(BaseHTTPRequestHandler):
         if fault and not fault.takes_effect:
             raise Refusal(fault.status, fault.message, **fault.headers)
         if self.command != "GET":
-            hub.write_times.append(hub.clock())
-            if sum(time > hub.clock() - 60 for time in hub.write_times) > 80:
-                hub.violations.append("more than 80 writes in a minute")
-                raise Refusal(403, "You have exceeded a secondary rate limit")
+            self._count_write(is_content="/statuses/" not in route)
         self.reply_headers = {}
         status, value = self._dispatch(route.replace(f"/repos/{hub.name}", "R", 1), body or {})
         if fault:
@@ -128,6 +125,17 @@ class Handler(BaseHTTPRequestHandler):
         if operation and hub.checks_replies:
             value = description().reply(operation, status, value)
         return status, value, self.reply_headers
+
+    def _count_write(self, is_content):
+        now, writes = self.hub.clock(), self.hub.writes
+        writes.append((now, is_content))
+        in_minute = sum(time > now - 60 for time, _ in writes)
+        in_hour = sum(time > now - 3600 and content for time, content in writes)
+        if in_minute > 80 or in_hour > 500:
+            self.hub.violations.append(
+                f"{in_minute} writes in a minute, {in_hour} pieces of content in an hour"
+            )
+            raise Refusal(403, "You have exceeded a secondary rate limit")
 
     def _dispatch(self, route, body):
         hub = self.hub
@@ -215,5 +223,13 @@ class Handler(BaseHTTPRequestHandler):
         if len(text) > 140 or any(ord(character) > 0xFFFF for character in text + status["context"]):
             self.hub.violations.append(f"a status that GitHub refuses: {status}")
             raise Refusal(422, "Validation Failed")
+        if (
+            sum(
+                (at, s["context"].lower()) == (sha, status["context"].lower())
+                for at, s in self.hub.status_log
+            )
+            >= 1000
+        ):
+            raise Refusal(422, "This SHA and context has reached the maximum number of statuses")
         self.hub.status_log.append((sha, status))
         return 201, {"id": len(self.hub.status_log), **status}

@@ -29,6 +29,12 @@ class ApiError(HTTPException):
 
 def invalid(error: RequestValidationError | ValidationError) -> ApiError:
     first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return ApiError(422, "invalid", f"The body is not valid JSON: {first['ctx']['error']}.")
+    if first["loc"] == ("body",):
+        return ApiError(
+            422, "invalid", "The body must be a JSON object, with `Content-Type: application/json`."
+        )
     return ApiError(422, "invalid", f"{'.'.join(map(str, first['loc']))[:200] or 'body'}: {first['msg']}")
 
 

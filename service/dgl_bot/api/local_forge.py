@@ -52,6 +52,7 @@ def open_pull(bot: TheBot, caller: TheCaller, owner: str, repo: str, new: NewPul
     name, forge = _local(caller, owner, repo)
     token = caller.admin(name)
     try:
+        forge.repository()
         branches = forge.branches()
     except UnavailableError as error:
         raise ApiError(503, "unreadable", str(error)) from None

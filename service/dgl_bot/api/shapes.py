@@ -29,7 +29,7 @@ class Counts(_Shape):
 class Stage(_Shape):
     name: str
     status: models.JobStatus
-    reason: str | None
+    reason: models.Reason | None
     message: str
     needs: list[str]
     labels: list[str]
@@ -56,7 +56,7 @@ class Build(_Shape):
     base_ref: str
     base_sha: str | None
     status: models.BuildStatus
-    reason: str | None
+    reason: models.Reason | None
     message: str
     failed_stage: str | None
     superseded_by: int | None

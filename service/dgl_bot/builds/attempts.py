@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
 from dgl_bot.insight.excerpt import TAIL_BYTES, telling_lines
-from dgl_bot.insight.failures import identity
+from dgl_bot.insight.failures import identity, note_flakes
 from dgl_bot.store import logs
 from dgl_bot.store.models import Attempt, BenchmarkRecord, CaseRecord, Job, LogChunk, SampleRecord
 from dgl_runner.protocol import MAX_LOG_BYTES, Result
@@ -87,6 +87,7 @@ def report(bot: Bot, attempt_id: int, result: Result) -> None:
         if result.outcome != "abandoned":
             attempt.job.excerpt = excerpt
             _record_tests(change.session, attempt.job, result)
+            note_flakes(change.session, attempt.job, change.now)
             _record_benchmarks(change.session, attempt.job, result)
         lifecycle.report(change, attempt, result)
 

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 class Background:
     def __init__(self, bot: Bot) -> None:
         self._bot = bot
-        self.inbox = Lanes(bot, Delivery, decide.decide, decide.give_up)
+        self.inbox = Lanes(bot, Delivery, decide.decide, decide.tell_of_trouble)
         self.outbox = Lanes(bot, Announcement, outbox.send)
 
     def recover(self) -> None:

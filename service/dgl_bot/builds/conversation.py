@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import announce, lifecycle, outbox, planning, pulls, trust
@@ -19,7 +18,7 @@ from dgl_bot.forges.protocol import Commented, PullRequest
 from dgl_bot.reports import causes, greeting, replies, usage
 from dgl_bot.store.models import UNFINISHED, Build, HandledCommand, Job, Pull
 
-COMMANDS_PER_HOUR = {Rank.ANYONE: 10, Rank.DEVELOPER: 200, Rank.ADMIN: 200}
+_HOURLY_FOR_DEVELOPERS, _HOURLY_FOR_OTHERS = 200, 10
 _BUILDS_IN_STATUS = 10
 
 Effect = Callable[[Change, Pull], None]
@@ -62,7 +61,7 @@ def on_comment(bot: Bot, repo: str, comment: Commented) -> None:
 
 def _handle(asked: _Asked, position: int, command: Parsed) -> None:
     author, comment_id = asked.comment.author.lower(), asked.comment.comment_id
-    limit = COMMANDS_PER_HOUR[asked.rank]
+    limit = _HOURLY_FOR_DEVELOPERS if asked.rank >= Rank.DEVELOPER else _HOURLY_FOR_OTHERS
     recent = (
         select(func.count(HandledCommand.id)).filter_by(author=author).join(Pull).filter_by(repo=asked.repo)
     )
@@ -92,7 +91,9 @@ def _decide(asked: _Asked, command: Parsed) -> Effect:
     if isinstance(command, Invalid):
         return _say(usage.invalid(command, asked.name))
     needed, starts_a_build, handler = _HANDLERS[type(command)]
-    if asked.rank < needed:
+    if needed > Rank.ANYONE and asked.rank < needed:
+        if asked.rank == Rank.UNKNOWN:
+            return _say(replies.PERMISSION_UNKNOWN)
         if asked.rank == Rank.ANYONE and isinstance(command, Ci) and not asked.pull.told_unauthorized:
             return pulls.tell_unauthorized
         return _say(replies.not_allowed(command.verb, needed == Rank.ADMIN))
@@ -118,25 +119,26 @@ def _start(asked: _Asked, build: Build) -> Effect:
     return effect
 
 
-def _last_ci(session: Session, pull: Pull) -> Build | None:
-    return session.scalar(
-        select(Build).filter_by(pull_id=pull.id, kind="ci").order_by(Build.id.desc()).limit(1)
-    )
-
-
-def _approves_head(asked: _Asked) -> bool:
-    """Whether the head was on record before the comment was written. Forges give whole seconds, rounded
-    down, so a doubt counts as no."""
-    return asked.pull.head_seen_at < asked.comment.written_at
+def _check_approval(asked: _Asked, sha: str | None, for_run: bool) -> bool:
+    """Whether the head is trusted. If it is not, the comment must approve it, and that is recorded."""
+    if trust.is_trusted(asked.bot, asked.repo, asked.now):
+        return True
+    head = asked.now.head_sha
+    with asked.bot.change() as change:
+        pull = change.session.get_one(Pull, asked.pull.id)
+        # Only a whole sha settles it: an author can make two commits whose ids start alike.
+        named = sha == head or (for_run and pull.approved_sha == head)
+        # Forges give whole seconds, rounded down, so a doubt counts as no.
+        if not named and max(pull.head_seen_at, asked.now.fork_pushed_at) >= asked.comment.written_at:
+            raise DeclinedError(replies.name_the_commit(asked.name, head, for_run))
+        pull.approved_sha = head
+    return False
 
 
 def _ci(asked: _Asked, command: Ci) -> Effect:
-    head = asked.now.head_sha
-    if command.sha and not head.startswith(command.sha):
-        raise DeclinedError(replies.not_the_head(asked.name, command.sha, head))
-    trusted = trust.is_trusted(asked.bot, asked.repo, asked.now)
-    if not (trusted or command.sha or _approves_head(asked)):
-        raise DeclinedError(replies.name_the_commit(asked.name, head))
+    if command.sha and not asked.now.head_sha.startswith(command.sha):
+        raise DeclinedError(replies.not_the_head(asked.name, command.sha, asked.now.head_sha))
+    trusted = _check_approval(asked, command.sha, for_run=False)
     build, _ = planning.plan_pull(planning.Sources(asked.bot, asked.repo), asked.now, trusted)
     return _start(asked, build) if build else _say(replies.no_stages(asked.name))
 
@@ -146,29 +148,24 @@ def _run(asked: _Asked, command: Run) -> Effect:
     instance = offer.resolve(command.instance)
     if instance is None:
         raise DeclinedError(replies.unknown_instance(command.instance, list(offer.instances), offer.labels))
-    trusted = trust.is_trusted(asked.bot, asked.repo, asked.now)
-    if not (trusted or _approves_head(asked)):
-        with asked.bot.db.read() as session:
-            last = _last_ci(session, asked.pull)
-        if not (last and last.sha == asked.now.head_sha and last.requested_by):
-            raise DeclinedError(replies.approve_before_run(asked.name, asked.now.head_sha))
+    trusted = _check_approval(asked, None, for_run=True)
     sources = planning.Sources(asked.bot, asked.repo)
     return _start(asked, plan_run(sources, asked.now, trusted, command, instance))
 
 
 def _retry(asked: _Asked, _: Retry) -> Effect:
-    def effect(change: Change, pull: Pull) -> None:
-        last = _last_ci(change.session, pull)
+    newest = select(Build).filter_by(pull_id=asked.pull.id, kind="ci").order_by(Build.id.desc()).limit(1)
+    with asked.bot.db.read() as session:
+        last = session.scalar(newest)
         if last is None or not last.jobs:
-            announce.say(change, pull, replies.nothing_to_retry(asked.name, last))
-        elif (last.sha, last.base_ref) != (pull.head_sha, pull.base_ref):
-            announce.say(change, pull, replies.retry_outdated(asked.name, last, pull.head_sha))
-        elif not any(job.status in ("failed", "error", "cancelled") for job in last.jobs):
-            announce.say(change, pull, replies.nothing_failed(asked.name, last))
-        else:
-            _start(asked, planning.plan_retry(last))(change, pull)
-
-    return effect
+            raise DeclinedError(replies.nothing_to_retry(asked.name, last))
+        if (last.sha, last.base_ref) != (asked.now.head_sha, asked.now.base_ref):
+            raise DeclinedError(replies.retry_outdated(asked.name, last, asked.now.head_sha))
+        if not any(job.status in ("failed", "error", "cancelled") for job in last.jobs):
+            raise DeclinedError(replies.nothing_failed(asked.name, last))
+        build = planning.plan_retry(last)
+    planning.restore(asked.bot, build, asked.now)
+    return _start(asked, build)
 
 
 def _cancel(asked: _Asked, command: Cancel) -> Effect:

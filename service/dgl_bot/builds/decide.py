@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import conversation, inbox, lifecycle, outbox, planning, pulls
+from dgl_bot.builds.mirror import FetchError
 from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed
 from dgl_bot.git import GitError
 from dgl_bot.reports import replies
@@ -20,12 +21,22 @@ def decide(bot: Bot, delivery: Delivery) -> None:
             _on_push(bot, delivery.repo, event)
 
 
-def give_up(change: Change, delivery: Delivery, error: Exception) -> None:
-    """Silence would leave people waiting."""
+def tell_of_trouble(change: Change, delivery: Delivery, error: Exception) -> None:
+    """Silence would leave people waiting. While the forge itself is down, there is no way to tell them."""
     event = inbox.event_of(delivery)
-    if not isinstance(event, Pushed):
-        cause = str(error) if isinstance(error, ForgeError | GitError) else None
-        outbox.comment(change, delivery.repo, event.number, replies.gave_up(change.bot.settings.name, cause))
+    if isinstance(event, Pushed):
+        return
+    if delivery.state == "failed":
+        body = replies.gave_up(
+            change.bot.settings.name, str(error) if isinstance(error, ForgeError | GitError) else None
+        )
+    elif isinstance(error, FetchError):
+        body = replies.delayed(str(error))
+    else:
+        return
+    # Each poll may bring the same change up again: that edits the comment, and adds none.
+    marker = change.bot.links.marker(f"{delivery.lane} {body}") if isinstance(event, PullChanged) else None
+    outbox.comment(change, delivery.repo, event.number, body, marker)
 
 
 def _on_push(bot: Bot, repo: str, event: Pushed) -> None:

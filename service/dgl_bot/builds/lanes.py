@@ -16,7 +16,7 @@ from dgl_bot.store.models import Message
 Row = TypeVar("Row", bound=Message)
 
 _LONGEST_HANDLING = 3600
-_LONGEST_PAUSE = 60
+_QUICK_TRIES = 60
 _OUTAGE_PATIENCE = 7 * 86400
 _TRIES_OTHERWISE = 9
 
@@ -29,7 +29,8 @@ class Lanes(Generic[Row]):
     table: type[Row]
     handle: Callable[[Bot, Row], None]
     """Runs outside any transaction, and may run again for the same row. What it sets on the row is kept."""
-    give_up: Callable[[Change, Row, Exception], None] | None = None
+    tell: Callable[[Change, Row, Exception], None] | None = None
+    """Called when a row has failed for good, or has been failing for some minutes."""
 
     def recover(self) -> None:
         """Frees the rows that were in hand when the service stopped."""
@@ -75,7 +76,7 @@ class Lanes(Generic[Row]):
 
     def _retry_or_give_up(self, change: Change, row: Row, error: Exception) -> None:
         row.error = str(error)[:1000]
-        row.not_before = change.now + min(_LONGEST_PAUSE, 2 ** min(row.tries - 1, 10))
+        row.not_before = change.now + (min(60, 2 ** (row.tries - 1)) if row.tries < _QUICK_TRIES else 600)
         if isinstance(error, UnavailableError):
             hopeless = change.now - row.created_at > _OUTAGE_PATIENCE
             if error.retry_after:
@@ -89,5 +90,5 @@ class Lanes(Generic[Row]):
         if hopeless:
             row.state = "failed"
             log.error("gave up", lane=row.lane, error=row.error)
-            if self.give_up:
-                self.give_up(change, row, error)
+        if self.tell and (hopeless or row.tries == _TRIES_OTHERWISE):
+            self.tell(change, row, error)

@@ -17,6 +17,7 @@ from dgl_bot.store.models import (
     Job,
     JobStatus,
     Pull,
+    Reason,
     Repository,
     Runner,
 )
@@ -66,7 +67,9 @@ def _overtake(change: Change, pull: Pull, build: Build) -> None:
         previous.superseded_by = build.number
 
 
-def finish(change: Change, build: Build, status: BuildStatus, reason: str | None, message: str = "") -> None:
+def finish(
+    change: Change, build: Build, status: BuildStatus, reason: Reason | None, message: str = ""
+) -> None:
     """End a build, stopping whatever of it is unfinished."""
     for job in build.jobs:
         if job.status in UNFINISHED:
@@ -151,7 +154,7 @@ def prerequisites(job: Job) -> list[Job]:
     return list(found.values())
 
 
-def _settle(change: Change, job: Job, status: JobStatus, reason: str | None, message: str) -> None:
+def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
     _end_job(change, job, status, reason, message)
     if status == "failed" and job.build.fail_fast:
         for other in job.build.jobs:
@@ -186,7 +189,7 @@ def _conclude(change: Change, build: Build) -> None:
         build.failed_stage = failed.name
         finish(change, build, "failed", None)
     elif broken := next((job for job in jobs if job.status == "error"), None):
-        finish(change, build, "error", broken.reason or "stage", broken.message)
+        finish(change, build, "error", broken.reason or "stage_error", broken.message)
     elif suites:
         status: BuildStatus = "failed" if set(suites) & set(build.must_not_regress) else "succeeded"
         finish(change, build, status, "slower")
@@ -194,7 +197,7 @@ def _conclude(change: Change, build: Build) -> None:
         finish(change, build, "succeeded", None)
 
 
-def _end_job(change: Change, job: Job, status: JobStatus, reason: str | None, message: str) -> None:
+def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
     for attempt in job.attempts:
         if attempt.status == "running":
             _end_attempt(change, attempt, "stopped")

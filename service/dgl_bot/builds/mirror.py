@@ -6,12 +6,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from dgl_bot.forges.protocol import UnavailableError
 from dgl_bot.git import GitError, git, git_bytes, refs
 
 _IDENTITY = {"NAME": "dgl-bot", "EMAIL": "dgl-bot@localhost"}
 
 
 class MergeError(Exception):
+    pass
+
+
+class FetchError(UnavailableError):
     pass
 
 
@@ -26,7 +31,10 @@ class Mirror:
                 self.path.mkdir(parents=True, exist_ok=True)
                 git(self.path, "init", "--quiet", "--bare", "--template=")
             refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-            git(self.path, "fetch", "--quiet", "--prune", "--", url, *refspecs, config=config(url))
+            try:
+                git(self.path, "fetch", "--quiet", "--prune", "--", url, *refspecs, config=config(url))
+            except GitError as error:
+                raise FetchError(str(error)) from None
 
     def obtain(
         self, sha: str, sources: list[tuple[str, str]], config: Callable[[str], dict[str, str]]

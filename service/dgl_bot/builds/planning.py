@@ -11,16 +11,16 @@ from dgl_bot.files import reader
 from dgl_bot.files.pipeline import FILE_NAME, Pipeline, Stage, Suite, read_pipeline
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.reports import causes
-from dgl_bot.store.models import Build, Job
+from dgl_bot.store.models import Build, Job, Reason
 
 # A stage without a timeout of its own must not hit one before its build does.
 _STAGE_TIMEOUT_MARGIN = 60
 
 
 class UnbuildableError(Exception):
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
-        self.reason = reason
+        self.reason: Reason = reason
 
 
 @contextmanager
@@ -180,3 +180,15 @@ def plan_retry(last: Build) -> Build:
             job.status, job.reason, job.message = old.status, old.reason, old.message
         build.jobs.append(job)
     return build
+
+
+def restore(bot: Bot, build: Build, pull: PullRequest) -> None:
+    """The mirror is a cache. If it has lost a build's commit, fetch it, or make the same merge again."""
+    assert build.tested_sha
+    assert build.base_sha
+    if not bot.mirrors[build.repo].has(build.tested_sha):
+        sources = Sources(bot, build.repo)
+        sources.fetch_head(pull)
+        if build.tested_sha != build.sha:
+            sources.merge(build.base_ref, build.base_sha, build.sha)
+        sources.mirror.pin(build.tested_sha)

@@ -1,14 +1,14 @@
 """What a change to a pull request does. Each step compares the forge's present state with the stored one,
 so handling an event twice, late or out of order comes to the same."""
 
-import secrets
+from contextlib import suppress
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import announce, inbox, lifecycle, trust
-from dgl_bot.builds.planning import Sources, plan_pull
+from dgl_bot.builds.planning import Sources, UnbuildableError, plan_pull
 from dgl_bot.forges.protocol import NotFoundError, PullChanged, PullRequest
 from dgl_bot.insight.hints import find_hints
 from dgl_bot.reports import causes, greeting
@@ -31,7 +31,7 @@ def record(change: Change, repo: str, now: PullRequest) -> Pull:
     pushed = pull is not None and pull.head_sha != now.head_sha
     retargeted = pull is not None and pull.base_ref != now.base_ref
     is_new = pull is None
-    pull = pull or Pull(repo=repo, number=now.number, nonce=secrets.token_hex(16))
+    pull = pull or Pull(repo=repo, number=now.number)
     pull.title, pull.url, pull.is_open, pull.is_draft = now.title[:500], now.url, now.is_open, now.is_draft
     pull.head_sha, pull.base_ref = now.head_sha, now.base_ref
     if is_new or reopened or pushed or retargeted:
@@ -89,6 +89,10 @@ def on_change(bot: Bot, repo: str, event: PullChanged) -> None:
     if trust.is_trusted(bot, repo, now):
         _welcome(bot, repo, now, pull, starts)
     elif pull.ci_due and not pull.told_unauthorized:
+        with suppress(UnbuildableError):
+            sources = Sources(bot, repo)
+            if not sources.pipeline(sources.tip(now.base_ref)).stages:
+                return  # there is no CI to ask for
         with bot.change() as change:
             tell_unauthorized(change, change.session.get_one(Pull, pull.id))
 

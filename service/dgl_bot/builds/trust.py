@@ -4,10 +4,12 @@ from enum import IntEnum
 from functools import cache
 
 from dgl_bot.bot import Bot
-from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.forges.protocol import PullRequest, UnavailableError
 
 
 class Rank(IntEnum):
+    UNKNOWN = -1
+    """The forge will not say. Waiting for that to be mended would hold the pull request up in silence."""
     ANYONE = 0
     DEVELOPER = 1
     ADMIN = 2
@@ -17,10 +19,19 @@ def rank(bot: Bot, repo: str, login: str) -> Rank:
     """By the settings' lists; where one is absent, the forge's permission stands in."""
     settings = bot.settings.repositories[repo]
     permission = cache(lambda: bot.forges[repo].permission(login))
-    if permission() == "admin" if settings.admins is None else login.lower() in settings.admins:
-        return Rank.ADMIN
-    if permission() != "none" if settings.developers is None else login.lower() in settings.developers:
-        return Rank.DEVELOPER
+    try:
+        if (permission() == "admin") if settings.admins is None else (login.lower() in settings.admins):
+            return Rank.ADMIN
+        if (
+            (permission() != "none")
+            if settings.developers is None
+            else (login.lower() in settings.developers)
+        ):
+            return Rank.DEVELOPER
+    except UnavailableError as error:
+        if not error.is_denial:
+            raise
+        return Rank.UNKNOWN
     return Rank.ANYONE
 
 

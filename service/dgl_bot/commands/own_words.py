@@ -5,39 +5,69 @@ from collections import Counter
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
-_MARKDOWN = MarkdownIt("commonmark").enable("table").disable("inline")
+_MARKDOWN = MarkdownIt("commonmark").disable("inline")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"))
-# Mail clients wrap a long attribution, so it may end on the next line.
+_QUOTED_TEXT = re.compile(r"^((?:[ \t]*+(?:[-*+]|\d{1,9}[.)])(?=[ \t]))*+[ \t]*+>)[ \t]*+\S.*")
+# An attribution has a date, and mail clients wrap a long one onto a second line.
 _EMAIL_TAIL = re.compile(
-    r"^(?:(?:On|Am|Le|El|Il|Em|Op) [^\n]{0,300}(?:\n[^\n]{0,300})?"
-    r"\b(?:wrote|schrieb|a écrit|escribió|ha scritto|escreveu|schreef)\b[^\n]{0,200}:"
+    r"^(?:(?:On|Am|Le|El|Il|Em|Op) (?=[^\n]{0,40}\d)[^\n]{0,300}(?:\n[^\n]{0,300})?"
+    r"\b(?:(?:wrote|a écrit|escribió|ha scritto|escreveu) ?|(?:schrieb|schreef)\b[^\n]{0,200}):"
     r"|[^\n]{0,300}写道[:\uff1a]"
     r"|-{2,} ?(?i:original message|forwarded message|original|原始邮件) ?-{2,}"
-    r"|\**From:[^\n]*\n\**(?:Sent|Date|To):[^\n]*"
-    r"|-- )[ \t]*$",
+    r"|\**(?:From|Von|De|发件人) ?[:\uff1a][^\n]*\n"
+    r"\**(?:Sent|Date|Gesendet|Envoyé|Enviado(?: el)?|发送时间) ?[:\uff1a][^\n]*"
+    r")$",
     re.MULTILINE,
 )
-_MARKUP = re.compile(r"\\.|`+|<!--|-->|</?(?:blockquote|pre|code|samp|kbd|tt|q)(?=[\s>])", re.IGNORECASE)
+_MARKUP = re.compile(
+    r"\\.|`+|<!--|-->|</?(?:blockquote|pre|code|samp|kbd|script|style|textarea|(?:tt|q)(?=>))(?![^\s>])",
+    re.IGNORECASE,
+)
 _TICKS = re.compile(r"`+")
+_TAGS_OR_MENTION = re.compile(r" *</?[a-z].*>|@.*", re.IGNORECASE)
 
 
-def own_lines(comment: str) -> Iterator[str]:
-    text = re.sub(r"\r\n?", "\n", comment).removeprefix("\ufeff")
-    if tail := _EMAIL_TAIL.search(text):
-        text = text[: tail.start()]
-    lines = text.split("\n")
+def lines_of(comment: str) -> list[str]:
+    return re.split(r"\r\n?|\n", comment.removeprefix("\ufeff"))
+
+
+def plain(line: str) -> str:
+    """With single, ordinary spaces, and without what cannot be seen."""
+    return " ".join(line.translate(_INVISIBLE).split())
+
+
+def own_lines(lines: list[str]) -> Iterator[str]:
+    # What a quote says does not matter, and Markdown's parser takes quadratic time over some.
+    tokens = _MARKDOWN.parse("\n".join(_QUOTED_TEXT.sub(r"\1 x", line) for line in lines))
+    end = _start_of_tail(lines, tokens)
     markup = _OpenMarkup()
     quote_depth = 0
-    previous = ""
-    for token in _MARKDOWN.parse(text):
+    for token in tokens:
         quote_depth += token.nesting if token.tag == "blockquote" else 0
-        is_prose = token.type == "inline" and previous in ("paragraph_open", "heading_open")
-        if token.map and (is_prose or token.type == "html_block"):
-            for line in markup.lines_outside(lines[slice(*token.map)], is_prose):
-                if is_prose and not quote_depth:
-                    yield " ".join(line.translate(_INVISIBLE).split())
-        previous = token.type
+        if not token.map or token.type not in ("inline", "html_block"):
+            continue
+        is_prose = token.type == "inline"
+        block = lines[token.map[0] : min(token.map[1], end)]
+        # Markdown counts the lines after `</details>` or `<img>` as HTML, but they show as they were typed.
+        as_typed = True
+        for line, is_outside in markup.follow(block, is_prose):
+            as_typed = is_prose or (as_typed and _TAGS_OR_MENTION.fullmatch(line.rstrip()) is not None)
+            if as_typed and is_outside and not quote_depth:
+                yield plain(line)
+
+
+def _start_of_tail(lines: list[str], tokens: list[Token]) -> int:
+    """The line at which a quoted e-mail or a signature starts. A pasted patch or log starts neither."""
+    outside_code = list(lines)
+    for token in tokens:
+        if token.map and token.type in ("fence", "code_block"):
+            outside_code[slice(*token.map)] = [""] * (token.map[1] - token.map[0])
+    signature = outside_code.index("-- ") if "-- " in outside_code else len(lines)
+    text = "\n".join(map(plain, outside_code[:signature]))
+    tail = _EMAIL_TAIL.search(text)
+    return text.count("\n", 0, tail.start()) if tail else signature
 
 
 class _OpenMarkup:
@@ -47,12 +77,12 @@ class _OpenMarkup:
         self._in_comment = False
         self._open_tags = 0
 
-    def lines_outside(self, block: list[str], is_prose: bool) -> Iterator[str]:
+    def follow(self, block: list[str], is_prose: bool) -> Iterator[tuple[str, bool]]:
+        """Each line, and whether it starts outside all such markup."""
         ticks_ahead = Counter(run for line in block for run in _TICKS.findall(line))
         span = ""
         for line in block:
-            if not (span or self._in_comment or self._open_tags):
-                yield line
+            yield line, not (span or self._in_comment or self._open_tags)
             position = 0
             while found := _MARKUP.search(line, position):
                 mark, position = found.group(), found.end()

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 
 from dgl_bot.commands.model import Cancel, Ci, Command, Help, Invalid, Retry, Run, Status
-from dgl_bot.commands.own_words import own_lines
+from dgl_bot.commands.own_words import lines_of, own_lines, plain
 from dgl_bot.commands.words import OpenQuoteError, Word, selection, split_words
 from dgl_bot.spelling import one_slip_apart
 
 MAX_COMMENT_CHARS = 65_536
+MAX_COMMENT_LINES = 5000
 MAX_LINE_CHARS = 1000
 MAX_COMMANDS = 10
 
@@ -16,11 +17,7 @@ _PUNCTUATION = " .,;:!?\u3002\uff01"
 _SHA = re.compile(r"[0-9a-f]{7,64}")
 _MACHINE = re.compile(r"cpu|gpu|win64|[a-z]+\d[a-z0-9-]*\.\d*[a-z]+", re.IGNORECASE)
 _COURTESY = re.compile(r"^please,? |(?:^|,? )(?:please|pls|thanks|thank you)$", re.IGNORECASE)
-# After a verb that is also a noun, these make the line a remark: "status is wrong", "ci failed again".
-_REMARK = re.compile(
-    r"(?:is|was|are|has|had|does|did|will|should)(?:n.t)?|seems|looks|keeps|failed|fails|works|passed|broke",
-    re.IGNORECASE,
-)
+_AUXILIARY = re.compile(r"(?:is|was|has|had|does|did|will|should)(?:n.t)?|seems|looks|keeps", re.IGNORECASE)
 _OTHER_BOTS_VERBS = {"rerun": "retry", "re-run": "retry", "retest": "retry", "rebuild": "retry"} | {
     "stop": "cancel",
     "abort": "cancel",
@@ -37,14 +34,16 @@ Parsed = Command | Invalid
 
 def parse(comment: str, name: str = "dgl-bot") -> list[Parsed]:
     """Every command of a comment, in order, each once. Never raises."""
-    if "@" not in comment:
+    lines = lines_of(comment[: MAX_COMMENT_CHARS + 1])
+    if not any(plain(line).lower().lstrip("` ").startswith(f"@{name.lower()}") for line in lines):
         return []
-    if len(comment) > MAX_COMMENT_CHARS:
-        return [Invalid("long_comment")] if f"\n@{name.lower()}" in f"\n{comment.lower()}" else []
-    mention = re.compile(rf"@{re.escape(name)}(?:\[bot\])?(?:[:,] ?| |[.!?]*$)(.*)", re.IGNORECASE)
+    if len(comment) > MAX_COMMENT_CHARS or len(lines) > MAX_COMMENT_LINES:
+        return [Invalid("long_comment")]
+    # A mention that ends in a comma, a colon or a question mark opens a remark, and must approve nothing.
+    mention = re.compile(rf"@{re.escape(name)}(?:\[bot\])?(?:[.! ]*|(?:[:,] ?| )(.+))", re.IGNORECASE)
     found: dict[Parsed, None] = {}
-    for line in own_lines(comment):
-        if parsed := _parse_line(line, mention):
+    for line in own_lines(lines):
+        if parsed := _parse_line(line.partition("<!--")[0].rstrip(), mention):
             found[parsed] = None
         if len(found) > MAX_COMMANDS:
             return [Invalid("many_commands")]
@@ -63,16 +62,14 @@ def _parse_line(line: str, mention: re.Pattern[str]) -> Parsed | None:
     return None
 
 
-def _parse_command(text: str) -> Parsed | None:
-    text = text.partition("<!--")[0].rstrip(_PUNCTUATION)
-    if not text:
+def _parse_command(text: str | None) -> Parsed | None:
+    if text is None:
         return Ci()
-    verb, _, rest = _COURTESY.sub("", text).rstrip(_PUNCTUATION).partition(" ")
+    verb, _, rest = _COURTESY.sub("", text.rstrip(_PUNCTUATION)).rstrip(_PUNCTUATION).partition(" ")
     verb = verb.lower().strip("`:,")
-    first = rest.partition(" ")[0]
     if verb not in _VERBS:
         return _near_miss(verb, rest)
-    if _REMARK.fullmatch(first):
+    if _is_remark(verb, rest.split()):
         return None
     most, build = _VERBS[verb]
     try:
@@ -82,6 +79,15 @@ def _parse_command(text: str) -> Parsed | None:
     if len(words) > most and verb != "help":
         return Invalid("extra_words", " ".join(word.text for word in words[most:]), verb)
     return build(words)
+
+
+def _is_remark(verb: str, words: list[str]) -> bool:
+    """Most verbs are nouns too: "retry is broken", "ci failed", "status page looks odd"."""
+    if not words:
+        return False
+    if verb in ("ci", "status") and not _SHA.fullmatch(words[0].lower().strip("`'\",.")):
+        return len(words) > 1 or words[0].lower() in ("failed", "passed", "works", "broke")
+    return _AUXILIARY.fullmatch(words[0]) is not None
 
 
 def _near_miss(word: str, rest: str) -> Invalid | None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dgl_bot.files import pipeline, reader, settings
+from dgl_bot.forges.local import unusable
 
 
 def default_files() -> list[Path]:
@@ -22,7 +23,12 @@ def check(path: Path) -> str:
     )
     if as_settings > as_pipeline or (as_settings == as_pipeline and path.name == settings.FILE_NAME):
         found = settings.read_settings(path)
-        return f"{path}: valid settings" + _listed(repositories=found.repositories, instances=found.instances)
+        listed = _listed(repositories=found.repositories, instances=found.instances)
+        # Only a warning: the file may be meant for another machine.
+        causes = (unusable(repository.path) for repository in found.repositories.values() if repository.path)
+        return f"{path}: valid settings{listed}" + "".join(
+            f"\n  warning: {cause}" for cause in causes if cause
+        )
     read = document.validate(pipeline.Pipeline)
     return f"{path}: a valid pipeline" + _listed(stages=[s.name for s in read.stages], suites=read.suites)
 

@@ -45,12 +45,18 @@ def _mention(given: str) -> str:
     return name
 
 
+def _logins(given: list[str] | None) -> list[str]:
+    """`a, b` without brackets is two logins too."""
+    return [
+        login.removeprefix("@").lower() for item in given or () for login in item.replace(",", " ").split()
+    ]
+
+
 _DistinctKeys = BeforeValidator(_distinct_keys)
 _RepositoryName = Annotated[str, AfterValidator(repository_name)]
 _InstanceName = Annotated[str, AfterValidator(label)]
 _Url = Annotated[str, AfterValidator(_url)]
-_Login = Annotated[str, AfterValidator(lambda login: login.strip().removeprefix("@").lower())]
-_Logins = Annotated[list[_Login] | None, OneOrMany]
+_Logins = Annotated[list[str] | None, AfterValidator(_logins), OneOrMany]
 _Secret = Annotated[
     SecretStr | None, BeforeValidator(lambda v: (v.strip() or None) if isinstance(v, str) else v)
 ]

@@ -105,7 +105,8 @@ class Client:
         if status in (404, 410):
             raise NotFoundError(message)
         if status in (401, 403, 408, 429) or status >= 500:
-            raise UnavailableError(message, self._wait(response), status)
+            wait = self._wait(response)
+            raise UnavailableError(message, wait, is_denial=status == 403 and wait is None)
         raise RefusedError(message)
 
     def _wait(self, response: httpx.Response) -> float | None:

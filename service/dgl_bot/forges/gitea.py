@@ -27,7 +27,7 @@ class Gitea(HostedForge):
             stated = self._stated_permission(login)
         except UnavailableError as error:
             # Only an admin of the repository may ask about others.
-            if error.status != 403:
+            if not error.is_denial:
                 raise
             stated = "none"
         return "write" if stated == "none" and self._is_listed_writer(login) else stated

@@ -16,8 +16,6 @@ from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.protocol import NotFoundError, Permission, UnavailableError
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-# GitHub's secondary limit is 80 creations a minute.
-_WRITES_PER_MINUTE = 75
 
 
 def _api_url(given: str | None) -> str:
@@ -38,7 +36,9 @@ class GitHub(HostedForge):
         self._app = None
         if settings.app_id and settings.private_key_file:
             self._app = _App(self._client, settings.app_id, settings.private_key_file, clock)
-        self._recent_writes: deque[float] = deque(maxlen=_WRITES_PER_MINUTE)
+        # GitHub allows 80 creations a minute, and 500 pieces of content an hour. Statuses get only a share of
+        # the minute, so that a pipeline of many stages cannot hold a reply up.
+        self._writes, self._statuses, self._content = _Ration(78, 60), _Ration(64, 60), _Ration(490, 3600)
 
     def _token(self) -> str:
         if self._app:
@@ -51,15 +51,24 @@ class GitHub(HostedForge):
 
     def _write(self, method: str, path: str, **body: str) -> Any:
         now = self._clock()
-        if len(self._recent_writes) == _WRITES_PER_MINUTE and now < self._recent_writes[0] + 60:
-            raise UnavailableError(
-                "keeping under GitHub's limit on writes", self._recent_writes[0] + 60 - now
-            )
-        self._recent_writes.append(now)
+        rations = (self._writes, self._statuses if path.startswith("/statuses/") else self._content)
+        if (wait := max(ration.wait(now) for ration in rations)) > 0:
+            raise UnavailableError("keeping under GitHub's limit on writes", wait)
+        for ration in rations:
+            ration.times.append(now)
         return super()._write(method, path, **body)
 
     def permission(self, login: str) -> Permission:
         return self._stated_permission(login)
+
+
+class _Ration:
+    def __init__(self, most: int, period: float) -> None:
+        self.times: deque[float] = deque(maxlen=most)
+        self._period = period
+
+    def wait(self, now: float) -> float:
+        return self.times[0] + self._period - now if len(self.times) == self.times.maxlen else 0
 
 
 class _App:

@@ -5,8 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
+
+import structlog
+from pydantic import BaseModel, ValidationError
 
 from dgl_bot.forges import payloads
 from dgl_bot.forges.client import Client, forge_time, origin
@@ -19,6 +22,10 @@ from dgl_bot.forges.protocol import (
     RepositoryInfo,
     UnavailableError,
 )
+
+Item = TypeVar("Item", bound=BaseModel)
+
+log = structlog.get_logger()
 
 
 class HostedForge(ABC):
@@ -42,11 +49,25 @@ class HostedForge(ABC):
     def _get(self, path: str) -> Any:
         return self._client.get(f"/repos/{self._name}{path}", self._token()).json()
 
-    def _list(self, path: str, **params: str) -> Iterator[Any]:
-        return self._client.pages(f"/repos/{self._name}{path}", self._token(), **params, **self._page_size)
+    def _list(self, model: type[Item], path: str, **params: str) -> Iterator[Item]:
+        """One odd item must not hide the others."""
+        for item in self._client.pages(
+            f"/repos/{self._name}{path}", self._token(), **params, **self._page_size
+        ):
+            try:
+                yield model.model_validate(item)
+            except ValidationError as error:
+                log.warning("skipped an item", repo=self._name, list=path, error=error.errors()[0]["loc"])
 
     def _write(self, method: str, path: str, **body: str) -> Any:
         return self._client.send(method, f"/repos/{self._name}{path}", self._token(), body).json()
+
+    def _create(self, path: str, **body: str) -> Any:
+        """A token that has lost its access gets 404, and a result must outlast that."""
+        try:
+            return self._write("POST", path, **body)
+        except NotFoundError as error:
+            raise UnavailableError(str(error)) from None
 
     def repository(self) -> RepositoryInfo:
         try:
@@ -74,9 +95,7 @@ class HostedForge(ABC):
         return payloads.Pull.model_validate(response.json()).normalised(forge_time(response))
 
     def open_pulls(self) -> list[PullRequest]:
-        return [
-            payloads.Pull.model_validate(item).normalised(0) for item in self._list("/pulls", state="open")
-        ]
+        return [pull.normalised(0) for pull in self._list(payloads.Pull, "/pulls", state="open")]
 
     def branch_tip(self, branch: str) -> str:
         commit = self._get(f"/branches/{quote(branch)}")["commit"]
@@ -84,7 +103,7 @@ class HostedForge(ABC):
 
     def comments_since(self, time: float) -> list[Commented]:
         since = datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        comments = map(payloads.Comment.model_validate, self._list("/issues/comments", since=since))
+        comments = self._list(payloads.Comment, "/issues/comments", since=since)
         events = [
             comment.event(comment.pull_number)
             for comment in comments
@@ -100,14 +119,14 @@ class HostedForge(ABC):
         return "admin" if level in ("admin", "owner") else "write" if level == "write" else "none"
 
     def find_comment(self, number: int, ending: str) -> int | None:
-        for comment in map(payloads.Comment.model_validate, self._list(f"/issues/{number}/comments")):
+        for comment in self._list(payloads.Comment, f"/issues/{number}/comments"):
             event = comment.event(number)
             if event.body.rstrip().endswith(f"\n{ending}") and event.author.lower() == self._login().lower():
                 return comment.id
         return None
 
     def post_comment(self, number: int, body: str) -> int:
-        return int(self._write("POST", f"/issues/{number}/comments", body=body)["id"])
+        return int(self._create(f"/issues/{number}/comments", body=body)["id"])
 
     def edit_comment(self, comment_id: int, body: str) -> None:
         self._write("PATCH", f"/issues/comments/{comment_id}", body=body)
@@ -117,8 +136,7 @@ class HostedForge(ABC):
 
     def set_status(self, status: CommitStatus) -> None:
         status = replace(status, description=_fit(status.description, 140), context=_fit(status.context, 255))
-        self._write(
-            "POST",
+        self._create(
             f"/statuses/{status.sha}",
             state=status.state,
             context=status.context,
@@ -132,5 +150,5 @@ class HostedForge(ABC):
 
 def _fit(text: str, limit: int) -> str:
     """GitHub refuses a status with too long a text, or with a character of four bytes such as an emoji."""
-    text = "".join(character if ord(character) <= 0xFFFF else "?" for character in text)
+    text = "".join(character if ord(character) <= 0xFFFF else f"U+{ord(character):X}" for character in text)
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -4,11 +4,13 @@ A pull request is a pair of branches, and is open for as long as both exist.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 from sqlalchemy import select, update
 
 from dgl_bot.files.settings import RepositorySettings
 from dgl_bot.forges.protocol import (
+    NO_COMMIT,
     Commented,
     CommitStatus,
     NotFoundError,
@@ -22,6 +24,20 @@ from dgl_bot.store.database import Database
 from dgl_bot.store.models import LocalComment, LocalPull
 
 
+def unusable(path: Path) -> str | None:
+    """Why the local forge cannot serve a path."""
+    try:
+        facts = git(path, "rev-parse", "--is-shallow-repository", "--show-object-format", "--show-prefix")
+    except GitError as error:
+        return f"{path} is not a git repository that can be read: {error}"
+    shallow, hashes, *inside = facts.split("\n")
+    if inside:
+        return f"{path} is a folder inside a repository; `path` must be the repository's top"
+    if shallow == "true":
+        return f"{path} is a shallow clone; run `git fetch --unshallow` there"
+    return None if hashes == "sha1" else f"{path} uses {hashes}, and only SHA-1 repositories are supported"
+
+
 class LocalForge:
     def __init__(
         self, repo: str, settings: RepositorySettings, clock: Callable[[], float], db: Database, login: str
@@ -33,6 +49,7 @@ class LocalForge:
         self._clock = clock
         self._db = db
         self._login = login
+        self._is_usable = False
 
     def branches(self) -> dict[str, str]:
         try:
@@ -41,6 +58,9 @@ class LocalForge:
             raise UnavailableError(f"{self._path} cannot be read: {error}") from None
 
     def repository(self) -> RepositoryInfo:
+        if not self._is_usable and (cause := unusable(self._path)):
+            raise UnavailableError(cause)
+        self._is_usable = True
         # HEAD comes last: in a working copy it is merely the branch that someone has checked out.
         branches = self.branches()
         usual = next((name for name in ("main", "master") if name in branches), None)
@@ -71,7 +91,7 @@ class LocalForge:
                 url=None,
                 is_open=row.head in tips and row.base in tips,
                 is_draft=False,
-                head_sha=tips.get(row.head, "0" * 40),
+                head_sha=tips.get(row.head, NO_COMMIT),
                 base_ref=row.base,
                 created_at=row.created_at,
             )

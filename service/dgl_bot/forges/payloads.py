@@ -4,9 +4,9 @@ import re
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
-from dgl_bot.forges.protocol import Commented, Event, PullChanged, PullRequest, Pushed
+from dgl_bot.forges.protocol import NO_COMMIT, Commented, Event, PullChanged, PullRequest, Pushed
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
@@ -28,10 +28,21 @@ class Repo(BaseModel):
     clone_url: str = ""
 
 
-class _Branch(BaseModel):
+class _Fork(Repo):
+    pushed_at: datetime | None = None
+    updated_at: datetime | None = None
+    """Gitea has no `pushed_at`, and moves this on a push."""
+
+
+class _Target(BaseModel):
     ref: str
-    sha: Sha
     repo: Repo | None = None
+
+
+class _Source(BaseModel):
+    # Gitea gives no sha once the branch of a closed pull request is gone.
+    sha: Annotated[Sha, BeforeValidator(lambda sha: sha or NO_COMMIT)]
+    repo: _Fork | None = None
 
 
 class Pull(BaseModel):
@@ -41,13 +52,14 @@ class Pull(BaseModel):
     html_url: str | None = None
     state: str
     draft: bool = False
-    head: _Branch
-    base: _Branch
+    head: _Source
+    base: _Target
     created_at: datetime | None = None
 
     def normalised(self, seen_at: float) -> PullRequest:
         source, target = self.head.repo, self.base.repo
         in_repository = source is not None and target is not None and source.id == target.id
+        pushed_at = source and (source.pushed_at or source.updated_at)
         return PullRequest(
             number=self.number,
             title=self.title,
@@ -60,6 +72,7 @@ class Pull(BaseModel):
             created_at=self.created_at.timestamp() if self.created_at else 0,
             fork_owner=None if in_repository else source.full_name.partition("/")[0] if source else "",
             fork_url=source.clone_url if source and not in_repository else None,
+            fork_pushed_at=pushed_at.timestamp() if pushed_at else 0,
             seen_at=seen_at,
         )
 
@@ -126,6 +139,6 @@ def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
         push = _PushHook.model_validate(payload)
         branch = push.repository.default_branch
         # A deletion ends at all zeros, and Gitea's test delivery ends where it began.
-        if push.ref == f"refs/heads/{branch}" and push.after not in (push.before, "0" * 40):
+        if push.ref == f"refs/heads/{branch}" and push.after not in (push.before, NO_COMMIT):
             return Pushed(branch, push.after)
     return None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+NO_COMMIT = "0" * 40
+
 Permission = Literal["admin", "write", "none"]
 StatusState = Literal["pending", "success", "failure", "error"]
 
@@ -56,6 +58,8 @@ class PullRequest:
     fork_owner: str | None = None
     """None when the branch is in the repository itself; empty when the fork is gone."""
     fork_url: str | None = None
+    fork_pushed_at: float = 0
+    """The last push to any branch of the fork, by the forge's clock. It tells of a head that came back."""
     seen_at: float = field(default=0, compare=False)
     """The forge's own clock when it answered."""
 
@@ -76,10 +80,11 @@ class ForgeError(Exception):
 class UnavailableError(ForgeError):
     """The same call may work later: an outage, a rate limit, or a token that the operator can mend."""
 
-    def __init__(self, message: str, retry_after: float | None = None, status: int | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, is_denial: bool = False) -> None:
         super().__init__(message)
         self.retry_after = retry_after
-        self.status = status
+        self.is_denial = is_denial
+        """The token is valid, and lacks the right."""
 
 
 class RefusedError(ForgeError):

@@ -4,8 +4,8 @@ import hashlib
 import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
-from urllib.parse import parse_qs
 
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -32,19 +32,25 @@ class Webhook:
     def __init__(self, forge: HookedForge, headers: Mapping[str, str], body: bytes) -> None:
         self._forge = forge
         self._headers = headers
-        self._json = body
+        self._body = body
+
+    @cached_property
+    def _json(self) -> bytes:
         # Tools such as curl call any body a form, so the body itself decides.
-        if body.startswith(b"payload="):
-            fields = parse_qs(body.partition(b"&")[0].decode("latin-1"), encoding="latin-1")
-            self._json = fields.get("payload", [""])[0].encode("latin-1")
-        # For a form, GitHub signs the body and Gitea the JSON inside it.
-        self._signed = body if forge == "github" else self._json
+        if not self._body.startswith(b"payload="):
+            return self._body
+        # urllib's unquote needs eighty times the size of its input, and this runs before any signature.
+        field = self._body.removeprefix(b"payload=").partition(b"&")[0]
+        escaped = field.replace(b"\\", b"%5C").replace(b"+", b" ").replace(b"%", b"\\x")
+        return escaped.decode("unicode_escape", errors="ignore").encode("latin-1")
 
     def is_signed_with(self, secret: str) -> bool:
         given = self._headers.get("x-hub-signature-256", "").removeprefix("sha256=")
         if self._forge == "gitea":
             given = self._headers.get("x-gitea-signature", given)
-        expected = hmac.new(secret.encode(), self._signed, hashlib.sha256).hexdigest()
+        # For a form, GitHub signs the body and Gitea the JSON inside it.
+        signed = self._body if self._forge == "github" else self._json
+        expected = hmac.new(secret.encode(), signed, hashlib.sha256).hexdigest()
         return hmac.compare_digest(given.encode(), expected.encode())
 
     def open(self) -> Opened | None:

@@ -3,13 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 
-from sqlalchemy import Select, case, func, or_, select, update
+from sqlalchemy import ColumnElement, Select, func, insert, or_, select, update
 from sqlalchemy.orm import Session, aliased
 
-from dgl_bot.store.models import BASE_SUFFIX, Build, CaseRecord, Job, Mark
+from dgl_bot.store.models import BASE_SUFFIX, Build, CaseRecord, Flake, Job, Mark
 
 FAILING = ("failed", "error")
 _FLAKY_MEMORY = 30 * 86400
+_RUNS_COMPARED = 10
 _SHOWN = 50
 _BASE_BUILDS_SEARCHED = 20
 
@@ -43,9 +44,11 @@ def _explain(session: Session, job: Job) -> Failures:
     unmarked = update(CaseRecord).where(is_failing, CaseRecord.mark.is_(None))
     unmarked = unmarked.execution_options(synchronize_session=False)
     base = _base_job(session, job)
-    session.execute(unmarked.where(CaseRecord.identity.in_(_flaky(job))).values(mark="flaky"))
     if base:
-        session.execute(unmarked.where(CaseRecord.identity.in_(_failing(base))).values(mark="fails_on_base"))
+        session.execute(
+            unmarked.where(CaseRecord.identity.in_(_with(base, FAILING))).values(mark="fails_on_base")
+        )
+    session.execute(unmarked.where(_flaky(job.build)).values(mark="flaky"))
     session.execute(unmarked.values(mark="new"))
     first = (
         select(CaseRecord).where(is_failing).order_by(CaseRecord.mark != "new", CaseRecord.id).limit(_SHOWN)
@@ -56,25 +59,41 @@ def _explain(session: Session, job: Job) -> Failures:
     return Failures(list(session.scalars(first)), dict(counts.all()), base)
 
 
-def _failing(job: Job) -> Select[int]:
+def _with(job: Job, outcomes: tuple[str, ...]) -> Select[int]:
     record = aliased(CaseRecord)
-    return select(record.identity).where(record.job_id == job.id, record.outcome.in_(FAILING))
+    return select(record.identity).where(record.job_id == job.id, record.outcome.in_(outcomes))
 
 
-def _flaky(job: Job) -> Select[int]:
-    """Tests with both outcomes on one tree. An untrusted build counts only on its own pull request."""
-    build, record = job.build, aliased(CaseRecord)
-    passed = record.outcome == "passed"
-    failed = record.outcome.in_(FAILING) | (passed & (record.mark == "flaky"))
-    return (
-        select(record.identity)
-        .join(Job, Job.id == record.job_id)
-        .join(Build, Build.id == Job.build_id)
-        .where(record.identity.in_(_failing(job)), Build.created_at > build.created_at - _FLAKY_MEMORY)
-        .where(or_(Build.trusted, Build.pull_id == build.pull_id))
-        .group_by(record.identity, Job.tree)
-        .having(func.count(case((passed, 1))) > 0, func.count(case((failed, 1))) > 0)
+def _flaky(build: Build) -> ColumnElement[bool]:
+    flakes = select(Flake.id).where(Flake.identity == CaseRecord.identity)
+    flakes = flakes.where(Flake.seen_at > build.created_at - _FLAKY_MEMORY)
+    return flakes.where(or_(Flake.pull_id.is_(None), Flake.pull_id == build.pull_id)).exists()
+
+
+def note_flakes(session: Session, job: Job, now: float) -> None:
+    """Holds a job's results against the latest runs of the same tree, so that marking scans no history."""
+    build = job.build
+
+    def note(identities: Select[int], trusted: bool) -> None:
+        pull_id = None if trusted else build.pull_id
+        if rows := [
+            {"identity": found, "pull_id": pull_id, "seen_at": now} for found in session.scalars(identities)
+        ]:
+            session.execute(insert(Flake), rows)
+
+    note(select(CaseRecord.identity).filter_by(job_id=job.id, mark="flaky"), build.trusted)
+    stage = job.name.removesuffix(BASE_SUFFIX)
+    same_tree = select(Job).join(Build).where(Job.tree == job.tree, Job.id != job.id, Job.reused_id.is_(None))
+    same_tree = same_tree.where(
+        Job.name.in_((stage, stage + BASE_SUFFIX)), Job.status.in_(("succeeded", "failed"))
     )
+    same_tree = same_tree.where(or_(Build.trusted, Build.pull_id == build.pull_id))
+    for other in session.scalars(same_tree.order_by(Job.id.desc()).limit(_RUNS_COMPARED)).all():
+        for failed, passed in ((job, other), (other, job)):
+            if failed.test_counts.keys() & FAILING:
+                both = _with(failed, FAILING)
+                both = both.where(both.selected_columns.identity.in_(_with(passed, ("passed",))))
+                note(both, build.trusted and other.build.trusted)
 
 
 def _base_job(session: Session, job: Job) -> Job | None:

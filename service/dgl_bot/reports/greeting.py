@@ -47,7 +47,7 @@ def not_authorized(name: str, sha: str) -> str:
     return (
         "Not authorized to trigger CI. Ask a developer of this repository to review the change and to "
         "comment "
-        f"`@{name}`, or `@{name} ci {sha[:10]}`. Each new commit needs its own approval."
+        f"`@{name}`, or `@{name} ci {sha}`. Each new commit needs its own approval."
     )
 
 

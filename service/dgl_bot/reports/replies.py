@@ -10,6 +10,10 @@ from dgl_bot.spelling import nearest
 from dgl_bot.store.models import UNFINISHED, Build, Job
 
 PULL_CLOSED = "This pull request is closed. Reopen it to run anything."
+PERMISSION_UNKNOWN = (
+    "Nothing ran: the forge will not tell the bot who may do what. Its account needs write access to this "
+    "repository, or its settings need the lists `admins` and `developers`."
+)
 CANCEL_NOT_ALLOWED = "Only developers and the pull request's author can use `cancel`."
 
 
@@ -34,23 +38,17 @@ def too_many(limit: int) -> str:
 def not_the_head(name: str, given: str, head: str) -> str:
     return (
         f"Nothing ran: `{given}` is not the head, which is `{head}`. To test that, "
-        f"comment `@{name} ci {head[:10]}`."
+        f"comment `@{name} ci {head}`."
     )
 
 
-def _unapproved(head: str) -> str:
+def name_the_commit(name: str, head: str, for_run: bool) -> str:
     return (
         f"Nothing ran: the head, `{head}`, was not on record before your comment, "
-        "so you may not have seen it."
+        "so you may not have seen it. "
+        f"Review it, then comment `@{name} ci "
+        f"{head}`{', and your command on the next line' if for_run else ''}."
     )
-
-
-def name_the_commit(name: str, head: str) -> str:
-    return f"{_unapproved(head)} Review it, then comment `@{name} ci {head[:10]}`."
-
-
-def approve_before_run(name: str, head: str) -> str:
-    return f"{_unapproved(head)} Review it, then give the command again, or first `@{name} ci {head[:10]}`."
 
 
 def no_stages(name: str) -> str:
@@ -94,9 +92,7 @@ def nothing_to_retry(name: str, last: Build | None) -> str:
 
 def retry_outdated(name: str, last: Build, head: str) -> str:
     what = f"the head has moved to `{head[:10]}`" if head != last.sha else "the target branch has changed"
-    return (
-        f"Build {last.number} cannot be retried: {what}. Comment `@{name} ci {head[:10]}` to start a new one."
-    )
+    return f"Build {last.number} cannot be retried: {what}. Comment `@{name} ci {head}` to start a new one."
 
 
 def nothing_failed(name: str, last: Build) -> str:
@@ -151,3 +147,8 @@ def gave_up(name: str, cause: str | None) -> str:
     return md.paragraphs(
         [opening, detail, f"Comment `@{name}`, or give your command again, once that is mended."]
     )
+
+
+def delayed(cause: str) -> str:
+    opening = "This pull request is held up, because the repository cannot be fetched. The bot keeps trying."
+    return md.paragraphs([opening, md.block(cause, 1000)])

@@ -132,7 +132,11 @@ def _base_note(job: Job, failures: Failures) -> str:
 
 def _stages(build: Build) -> str:
     def row(job: Job) -> tuple[str, ...]:
-        note = md.message(job.message, 100) if job.status == "skipped" or job.reason == "reused" else ""
+        note = (
+            md.message(job.message, 100)
+            if job.status in ("skipped", "error") or job.reason == "reused"
+            else ""
+        )
         seconds = seconds_taken(job)
         time = "" if seconds is None else md.text(units.duration(seconds))
         return md.text(job.name), f"{ICONS[job.status]} {job.status}", time, note or tally(job)

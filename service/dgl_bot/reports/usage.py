@@ -33,7 +33,8 @@ def invalid(error: Invalid, name: str) -> str:
         "bad_build": f"{word} is not a build number.",
         "long_line": f"A command is at most {parser.MAX_LINE_CHARS:,} characters long.",
         "long_comment": (
-            f"Nothing ran: a comment with commands is at most {parser.MAX_COMMENT_CHARS:,} characters long."
+            f"Nothing ran: a comment with commands is at most {parser.MAX_COMMENT_CHARS:,} characters "
+            f"and {parser.MAX_COMMENT_LINES:,} lines long."
         ),
         "many_commands": f"Nothing ran: a comment holds at most {parser.MAX_COMMANDS} commands.",
     }[error.problem]

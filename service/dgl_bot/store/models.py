@@ -10,6 +10,26 @@ from dgl_runner.protocol import Outcome, Side, Verdict
 BuildKind = Literal["ci", "regression"]
 BuildStatus = Literal["queued", "running", "succeeded", "failed", "overrun", "cancelled", "error"]
 JobStatus = Literal["waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "error"]
+Reason = Literal[
+    "superseded",
+    "timeout",
+    "command",
+    "closed",
+    "slower",
+    "no_runner",
+    "lost",
+    "stage_error",
+    "merge_conflict",
+    "no_base",
+    "no_pipeline",
+    "bad_pipeline",
+    # Only for a stage:
+    "needs",
+    "paths",
+    "optional",
+    "reused",
+    "fail_fast",
+]
 AttemptStatus = Literal["running", "reported", "stopped", "lost"]
 Mark = Literal["new", "fails_on_base", "flaky"]
 Role = Literal["runner", "read", "admin"]
@@ -98,8 +118,6 @@ class Pull(Table):
 
     repo: Mapped[str]
     number: Mapped[int]
-    nonce: Mapped[str]
-    """Makes the markers of its comments unguessable."""
     title: Mapped[str]
     url: Mapped[str | None]
     is_open: Mapped[bool]
@@ -107,6 +125,8 @@ class Pull(Table):
     head_sha: Mapped[str]
     base_ref: Mapped[str]
     head_seen_at: Mapped[float]
+    approved_sha: Mapped[str | None]
+    """The last untrusted head that a command approved."""
     ci_due: Mapped[bool]
     """No CI build has been started since the head or the base last changed."""
     greeted: Mapped[bool] = mapped_column(default=False)
@@ -140,7 +160,7 @@ class Build(Table):
     number: Mapped[int]
     kind: Mapped[BuildKind]
     status: Mapped[BuildStatus] = mapped_column(index=True)
-    reason: Mapped[str | None]
+    reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(default="")
     """Why it ended as it did, in plain text."""
     failed_stage: Mapped[str | None]
@@ -185,11 +205,11 @@ class Job(Table):
     side: Mapped[Side] = mapped_column(default="head")
     """A job on the base only informs: its failure is not the build's."""
     commit: Mapped[str]
-    tree: Mapped[str]
+    tree: Mapped[str] = mapped_column(index=True)
     timeout: Mapped[float]
     work: Mapped[dict[str, Any]]
     status: Mapped[JobStatus]
-    reason: Mapped[str | None]
+    reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(default="")
     excerpt: Mapped[str] = mapped_column(default="")
     """The telling lines of the log, for a failure that no test explains."""
@@ -251,7 +271,7 @@ class CaseRecord(Table):
     __tablename__ = "test_results"
 
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
-    identity: Mapped[int] = mapped_column(BigInteger, index=True)
+    identity: Mapped[int] = mapped_column(BigInteger)
     """Equal for the same test in the same stage on the same labels, across a repository's builds."""
     classname: Mapped[str]
     name: Mapped[str]
@@ -261,6 +281,18 @@ class CaseRecord(Table):
     mark: Mapped[Mark | None]
 
     job: Mapped[Job] = relationship()
+
+
+class Flake(Table):
+    """A test was seen both to pass and to fail on one tree."""
+
+    __tablename__ = "flakes"
+    __table_args__ = (Index(None, "identity", "seen_at"),)
+
+    identity: Mapped[int] = mapped_column(BigInteger)
+    pull_id: Mapped[int | None] = mapped_column(ForeignKey("pulls.id"))
+    """Set if an untrusted build had a part in it, and then it counts only in that pull request."""
+    seen_at: Mapped[float]
 
 
 class BenchmarkRecord(Table):
