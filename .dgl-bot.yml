@@ -10,6 +10,8 @@ stages:
     run:
       - python -m ruff check loader tests/loader
       - python -m ruff format --check loader tests/loader
+      # ruff bans importing torchdata. This bans depending on it; the line with `msg` is ruff's own rule.
+      - "! git grep -in torchdata -- '*.toml' '*.txt' '*.lock' '*env*.yml' '*Dockerfile*' | grep -v 'msg ='"
 
   - name: Torch CPU Unit test
     needs: [Lint Check]
@@ -34,7 +36,13 @@ stages:
     run: python -m pytest tests/loader --junitxml=unit.xml
     junit: unit.xml
 
+  - name: GraphSAGE example
+    needs: [Lint Check]
+    timeout: 20m
+    run: python -m boltpipe.examples.graphsage
+
 suites:
   unit: {kind: tests, run: python -m pytest tests/loader --junitxml=unit.xml, junit: unit.xml}
   kernel: {kind: pytest-benchmark, path: loader/perf/kernel, imports: [boltpipe]}
   api: {kind: pytest-benchmark, path: loader/perf/api, imports: [boltpipe]}
+  model_speed: {kind: pytest-benchmark, path: loader/perf/model_speed, imports: [boltpipe]}
