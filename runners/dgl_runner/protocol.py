@@ -109,14 +109,18 @@ class StageWork(Environment):
 
 class BenchmarkSuite(Environment):
     name: str
-    kind: Literal["pytest-benchmark"]
+    kind: Literal["pytest-benchmark", "asv", "command"]
     path: str
+    """May be empty for a `command`."""
+    run: list[str] = []
     root: str | None = None
     args: list[str] = []
     imports: list[str] = []
     exclude: list[str] = []
     threshold: float = 0.02
     """The least change, as a fraction, that is called slower or faster."""
+    higher_is_better: bool | list[str] = []
+    """For every benchmark that reports its own value, or for those that the items match; `!item` says no."""
     budget: float | None = None
     timeout: float | None = None
 

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass, field
 
-from dgl_runner.measure import stats
+from dgl_runner.measure import direction, stats
 from dgl_runner.measure.pairs import Pace, Turn
 from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, PairSamples, Side, Verdict
 
@@ -13,8 +13,8 @@ def plain(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "")[:MAX_MESSAGE_CHARS]
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.5g}")
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 @dataclass
@@ -29,8 +29,12 @@ class Benchmark:
     seconds: float = 0.0
     """How long its last turn took."""
     pairs: list[dict[Side, list[float]]] = field(default_factory=list)
-    estimate: stats.Estimate | None = None
+    finding: stats.Finding | None = None
     lone_head: float | None = None
+    unit: str | None = None
+    """Of the values that it reports for itself. None where the driver times it."""
+    higher_is_better: bool | None = None
+    """Until the rehearsal, only what the suite's settings say."""
 
     @property
     def full_name(self) -> str:
@@ -45,6 +49,11 @@ class Benchmark:
         if head := turn.problems.get("head"):
             self.settle("skipped" if head.status == "skipped" else "failed", head.message)
             return
+        self.unit = turn.unit
+        if turn.cost:
+            self.higher_is_better = False
+        elif self.higher_is_better is None:
+            self.higher_is_better = direction.higher_is_better(turn.unit or "")
         if base := turn.problems.get("base"):
             no_base = f"On the base it {base.status}: {base.message}"
         if no_base is not None:
@@ -58,6 +67,8 @@ class Benchmark:
             self.settle(
                 "inconclusive", f"On the base it worked at first, and then {base.status}: {base.message}"
             )
+        elif turn.unit != self.unit:
+            self.settle("failed", f"Its unit was `{self.unit}` at first, and then `{turn.unit}`.")
         else:
             self.pairs.append(turn.samples)
 
@@ -66,7 +77,7 @@ class Benchmark:
         if self.verdict is None and len(self.pairs) in stats.LOOKS:
             verdict = self._judge(alpha, threshold)
             if verdict != "inconclusive":
-                self.settle(verdict)
+                self.settle(verdict, "Higher is better." if self.higher_is_better else "")
             elif len(self.pairs) == stats.LOOKS[-1]:
                 self.settle(
                     verdict, f"{len(self.pairs)} pairs of processes neither showed nor ruled out a change."
@@ -80,28 +91,32 @@ class Benchmark:
             self.settle(verdict, f"The `budget` was spent after {count} of up to {stats.LOOKS[-1]} pairs.")
 
     def _judge(self, alpha: float, threshold: float) -> Verdict:
-        ratios = [stats.pair_log_ratio(pair["base"], pair["head"]) for pair in self.pairs]
-        self.estimate = stats.estimate(ratios, alpha)
-        return stats.judge(self.estimate, threshold)
+        pairs = [(pair["base"], pair["head"]) for pair in self.pairs]
+        self.finding = stats.weigh(pairs, alpha, threshold, bool(self.higher_is_better))
+        return self.finding.verdict
 
     def result(self, samples_per_side: int) -> BenchmarkResult:
         assert self.verdict is not None
+        digits = 5 if self.unit is None else 15
         result = BenchmarkResult(
             suite=self.suite,
             name=self.full_name,
             verdict=self.verdict,
             message=plain(self.message),
             head=self.lone_head,
+            unit="seconds" if self.unit is None else self.unit,
             samples=[
                 PairSamples(
-                    **{side: [_rounded(v) for v in own[:samples_per_side]] for side, own in pair.items()}
+                    **{
+                        side: [_rounded(v, digits) for v in own[:samples_per_side]]
+                        for side, own in pair.items()
+                    }
                 )
                 for pair in self.pairs
             ],
         )
-        if self.estimate is not None and self.verdict not in ("failed", "skipped"):
-            result.ratio, result.low, result.high = self.estimate.ratio, self.estimate.low, self.estimate.high
-            # The head's time follows from the paired ratio, so that the three figures agree.
-            result.base = statistics.median(statistics.median(pair["base"]) for pair in self.pairs)
-            result.head = result.base * result.ratio
+        if self.finding is not None and self.verdict not in ("failed", "skipped"):
+            result.base, result.head = self.finding.base, self.finding.head
+            if (found := self.finding.estimate) is not None:
+                result.ratio, result.low, result.high = found.ratio, found.low, found.high
         return result

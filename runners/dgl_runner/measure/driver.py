@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dgl_runner.measure import files, selection, stats
+from dgl_runner.measure import direction, files, kinds, selection, stats
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.forking import Incubators
 from dgl_runner.measure.guard import Guard
@@ -109,7 +109,10 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
             for suite in suites
         ]
         if edited := [
-            run for run in runs if overlay.changed(files.inside(head, run.suite.path, run.suite.name))
+            run
+            for run in runs
+            if (path := run.suite.path or run.suite.root)
+            and overlay.changed(files.inside(head, path, run.suite.name))
         ]:
             say("The benchmark files differ: looking for benchmarks that the head has removed.")
             with overlay.lifted():
@@ -117,11 +120,20 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
                     run.survey_old_files()
         for run in runs:
             say(f"Collecting the benchmarks of {run.suite.name}.")
-            if not run.suite.imports:
+            if not run.suite.imports and run.suite.kind != "command":
                 say("It has no `imports`, so nothing checks that each side runs its own code.")
             run.survey()
+            _direct(run, say)
         _select(plan, runs)
         yield runs, incubators
+
+
+def _direct(run: SuiteRun, say: Say) -> None:
+    chosen, idle = direction.settings(run.suite, [benchmark.full_name for benchmark in run.benchmarks])
+    for benchmark in run.benchmarks:
+        benchmark.higher_is_better = chosen.get(benchmark.full_name)
+    for item in idle:
+        say(f"`{item}` in its `higher_is_better` matches no benchmark.")
 
 
 def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
@@ -135,9 +147,8 @@ def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
         if found := selection.matching(item, names):
             chosen |= found
         elif item in names:
-            raise MeasureError(
-                f"No benchmark was found in suite `{item}`: no test there uses the `benchmark` fixture."
-            )
+            kind = next(run.suite.kind for run in runs if run.suite.name == item)
+            raise MeasureError(f"No benchmark was found in suite `{item}`: {kinds.WHY_EMPTY[kind]}.")
         elif broken := [row for run in runs for row in run.unreadable if row.verdict == "failed"]:
             # It may well be in what could not be read.
             chosen.update(row.full_name for row in broken)

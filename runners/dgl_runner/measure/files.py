@@ -44,37 +44,62 @@ def _holds(head: Path, folder: Path, package: str) -> bool:
     return False
 
 
+def _holds_tested_code(suite: BenchmarkSuite, head: Path, folder: Path) -> bool:
+    return folder == Path() or any(_holds(head, folder, package) for package in suite.imports)
+
+
+def _only_benchmarks(suite: BenchmarkSuite, head: Path, folder: Path) -> bool:
+    # Without `imports`, only a folder's name says that the code under test is elsewhere.
+    named = any(_SUITE_FOLDER.search(part) for part in folder.parts)
+    return (named or bool(suite.imports)) and not _holds_tested_code(suite, head, folder)
+
+
+def _widened(suite: BenchmarkSuite, head: Path, path: Path) -> Path:
+    """The outermost package around a path that holds only benchmarks, or else the path."""
+    while (head / path.parent / "__init__.py").is_file() and _only_benchmarks(suite, head, path.parent):
+        path = path.parent
+    return path
+
+
+def asv_package(suite: BenchmarkSuite, head: Path) -> Path:
+    """The folder that is imported as a top-level package, which is how far relative imports reach."""
+    path = inside(head, suite.path, suite.name)
+    package = _widened(suite, head, path.parent if path.suffix == ".py" else path)
+    if suite.root is not None and (root := inside(head, suite.root, suite.name)) in package.parents:
+        return root if (head / root / "__init__.py").is_file() else package
+    return package
+
+
 def shared_paths(suite: BenchmarkSuite, head: Path) -> list[Path]:
     """What both sides take from the head."""
     path = inside(head, suite.path, suite.name)
-
-    def holds_tested_code(folder: Path) -> bool:
-        return folder == Path() or any(_holds(head, folder, package) for package in suite.imports)
-
     if suite.root is not None:
         root = inside(head, suite.root, suite.name)
-        if not path.is_relative_to(root):
+        if suite.path and not path.is_relative_to(root):
             raise MeasureError(
                 f"The `path` of suite `{suite.name}` is not inside its `root`, `{suite.root}`."
             )
-        if holds_tested_code(root):
+        if _holds_tested_code(suite, head, root):
             raise MeasureError(
                 f"The `root` of suite `{suite.name}` holds the code under test, "
                 "so both sides would run the head's. Name a folder that holds only benchmarks."
             )
         return [root]
-
-    def only_benchmarks(folder: Path) -> bool:
-        # Without `imports`, only a folder's name says that the code under test is elsewhere.
-        named = any(_SUITE_FOLDER.search(part) for part in folder.parts)
-        return (named or bool(suite.imports)) and not holds_tested_code(folder)
-
-    if (head / path).is_dir() and not only_benchmarks(path):
+    if suite.kind == "command" and not suite.path:
+        return []
+    if suite.kind != "pytest-benchmark" and _holds_tested_code(suite, head, path):
+        raise MeasureError(
+            f"The `path` of suite `{suite.name}` holds the code under test, "
+            "so both sides would run the head's. Name a folder or file that holds only benchmarks."
+        )
+    if (
+        suite.kind == "pytest-benchmark"
+        and (head / path).is_dir()
+        and not _only_benchmarks(suite, head, path)
+    ):
         files = _walk(head / path)
         return [path / f for f in files if any(fnmatch.fnmatch(f.name, each) for each in _SUITE_FILES)]
-    while (head / path.parent / "__init__.py").is_file() and only_benchmarks(path.parent):
-        path = path.parent
-    return [path]
+    return [_widened(suite, head, path)]
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -8,13 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dgl_runner.measure.direction import tidy_unit
 from dgl_runner.measure.guard import Guard
 from dgl_runner.measure.sides import Site
 from dgl_runner.measure.workers import Event, Launch, Worker, WorkerLost
 from dgl_runner.protocol import BenchmarkSuite, Side
-
-ADAPTERS = {"pytest-benchmark": "pytest_adapter"}
-"""For each kind of suite, the module of `inside` that runs it."""
 
 DEFAULT_TIMEOUT = 600.0
 SAMPLE_SECONDS = 0.003
@@ -57,13 +55,17 @@ class Turn:
 
     pace: Pace | None
     samples: dict[Side, list[float]] = field(default_factory=dict)
-    """Seconds per call, for each side that had no problem."""
+    """For each side that had no problem: seconds per call, or the values that the benchmark reported."""
     problems: dict[Side, Problem] = field(default_factory=dict)
+    unit: str | None = None
+    """Of reported values."""
+    cost: bool = True
+    """Less is better, whatever the suite's settings say."""
 
 
 def _one_thread(readings: Sequence[Event]) -> bool:
     """Whether the timing thread is known to have done the work alone."""
-    if any(reading["net"] is None for reading in readings):
+    if any(reading.get("net") is None for reading in readings):
         return False
     return bool(sum(r["others"] - _OTHERS_SHARE * r["net"] - _READING_SECONDS for r in readings) <= 0)
 
@@ -102,12 +104,12 @@ class Pair:
         self.lost: dict[Side, str] = {}
         """Why a side's worker is gone. The pair is then of no further use."""
 
-    def start(self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str]) -> None:
+    def start(self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str], adapter: Event) -> None:
         suite, began = self._suite, time.monotonic()
         job = {
-            "adapter": ADAPTERS[suite.kind],
+            **adapter,
             "path": suite.path,
-            "args": suite.args,
+            "timeout": self._timeout,
             "imports": suite.imports,
             "names": list(names),
             "seed": self._chance.randrange(2**32),
@@ -133,6 +135,9 @@ class Pair:
         ready = self._ask(turn, self._workers, "ready", do="run")
         limits = [event["rounds"] for event in ready.values() if event["rounds"] is not None]
         readings: dict[Side, list[Event]] = {side: [] for side in ready}
+        if any(event.get("values") for event in ready.values()):
+            self._take_values(turn, readings, once=bool(limits))
+            return turn
         if limits:
             # The benchmark fixed its own number of rounds: deal them out.
             rounds = min(limits)
@@ -150,6 +155,29 @@ class Pair:
         self._ask(turn, ready, "done", do="finish")
         turn.samples = _seconds_per_call({s: own for s, own in readings.items() if s not in turn.problems})
         return turn
+
+    def _take_values(self, turn: Turn, readings: dict[Side, list[Event]], once: bool) -> None:
+        """The benchmark measures for itself, so all that is left to choose is when, and how often."""
+        pace = turn.pace
+        if pace is None or once or pace.seconds >= pace.seconds_per_pair:
+            self._sample(turn, readings, [1])
+        else:
+            for _ in range(MAX_BLOCKS):
+                self._sample(turn, readings, [1, 1])
+                constant = all(len({r["value"] for r in own}) <= 1 for own in readings.values())
+                seconds = sum(r["wall"] for own in readings.values() for r in own)
+                if constant or seconds >= pace.seconds_per_pair:
+                    break
+        self._ask(turn, readings, "done", do="finish")
+        for side in sorted(readings.keys() - turn.problems.keys(), reverse=True):
+            own = readings[side]
+            if turn.unit is None:
+                turn.unit, turn.cost = tidy_unit(own[0]["unit"]), own[0]["cost"]
+                turn.pace = pace or Pace(1, own[0]["wall"], WALL_SECONDS_PER_PAIR)
+            if others := {tidy_unit(r["unit"]) for r in own} - {turn.unit}:
+                turn.problems[side] = Problem("failed", f"Its unit is `{min(others)}`, not `{turn.unit}`.")
+            else:
+                turn.samples[side] = [r["value"] for r in own]
 
     def _calibrate(self, turn: Turn, readings: dict[Side, list[Event]]) -> Pace | None:
         calls = 1

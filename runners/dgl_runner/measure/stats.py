@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from dgl_runner.protocol import Verdict
 
@@ -26,15 +26,29 @@ class Estimate:
     high: float
 
 
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    base: float
+    head: float
+    """It follows from the paired change, so that the figures agree."""
+    estimate: Estimate | None
+    """None where the base is zero."""
+
+
 def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
     """The one number that a pair contributes. Samples with the same index were taken back to back.
 
     It is the mean of the middle half: going first or second splits the ratios into two clusters, and a
     median would jump between them.
     """
-    ratios = sorted(math.log(h / b) for b, h in zip(base, head, strict=True))
-    cut = (len(ratios) + 1) // 4
-    return statistics.fmean(ratios[cut : len(ratios) - cut])
+    return _middle_mean(math.log(h / b) for b, h in zip(base, head, strict=True))
+
+
+def _middle_mean(numbers: Iterable[float]) -> float:
+    values = sorted(numbers)
+    cut = (len(values) + 1) // 4
+    return statistics.fmean(values[cut : len(values) - cut])
 
 
 def error_rate(benchmarks: int) -> float:
@@ -42,11 +56,11 @@ def error_rate(benchmarks: int) -> float:
     return FALSE_ALARM_RATE / (len(LOOKS) * benchmarks)
 
 
-def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
+def _centre_and_reach(numbers: Sequence[float], alpha: float) -> tuple[float, float]:
     """The trimmed mean of the pairs, with Tukey and McLaughlin's t interval at the level `1 - alpha`."""
     from scipy.special import stdtrit
 
-    values = sorted(log_ratios)
+    values = sorted(numbers)
     count = len(values)
     cut = int(TRIM * count)
     kept = values[cut : count - cut]
@@ -56,7 +70,12 @@ def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
     centre = statistics.fmean(kept)
     # The textbook's `len(kept) - 1` misses up to twice as often as it claims in the far tails that we use.
     freedom = len(kept) - 1 - cut / 2
-    reach = min(-float(stdtrit(freedom, alpha / 2)) * error, _WIDEST_LOG)
+    return centre, -float(stdtrit(freedom, alpha / 2)) * error
+
+
+def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
+    centre, reach = _centre_and_reach(log_ratios, alpha)
+    reach = min(reach, _WIDEST_LOG)
     return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
 
 
@@ -74,3 +93,35 @@ def judge(found: Estimate, threshold: float) -> Verdict:
     if 1 / bound <= found.low and found.high <= bound:
         return "unchanged"
     return "inconclusive"
+
+
+_OPPOSITE: dict[Verdict, Verdict] = {"slower": "faster", "faster": "slower"}
+Samples = tuple[Sequence[float], Sequence[float]]
+"""One pair's: the base's, then the head's."""
+
+
+def weigh(pairs: Sequence[Samples], alpha: float, threshold: float, higher_is_better: bool) -> Finding:
+    """Values of one sign are compared by their ratios. With a zero or both signs, only differences exist."""
+    base = statistics.median(statistics.median(own) for own, _ in pairs)
+    if all(value * base > 0 for pair in pairs for own in pair for value in own):
+        found = estimate([pair_log_ratio(*pair) for pair in pairs], alpha)
+        finding = Finding(judge(found, threshold), base, base * found.ratio, found)
+        flipped = higher_is_better != (base < 0)
+    else:
+        finding, flipped = _by_difference(pairs, base, alpha, threshold), higher_is_better
+    return replace(finding, verdict=_OPPOSITE.get(finding.verdict, finding.verdict)) if flipped else finding
+
+
+def _by_difference(pairs: Sequence[Samples], base: float, alpha: float, threshold: float) -> Finding:
+    """A rise is `slower`. The threshold is a share of the base's size, so from 0 any sure change counts."""
+    differences = [_middle_mean(h - b for b, h in zip(*pair, strict=True)) for pair in pairs]
+    centre, reach = _centre_and_reach(differences, alpha)
+    verdict: Verdict = "inconclusive"
+    if abs(centre) > max(reach, threshold * abs(base)):
+        verdict = "slower" if centre > 0 else "faster"
+    elif abs(centre) + reach <= unchanged_margin(threshold) * abs(base):
+        verdict = "unchanged"
+    if base == 0:
+        return Finding(verdict, base, centre, None)
+    ratio, spread = 1 + centre / base, reach / abs(base)
+    return Finding(verdict, base, base + centre, Estimate(ratio, ratio - spread, ratio + spread))

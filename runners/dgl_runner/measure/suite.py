@@ -1,6 +1,7 @@
 """One suite within a comparison: finding its benchmarks, rehearsing them, and measuring them pair by pair."""
 
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -9,6 +10,7 @@ from pathlib import Path
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.forking import IncubatorLost, Incubators, Recipe, recipe_for
 from dgl_runner.measure.guard import Guard
+from dgl_runner.measure.kinds import adapter_job
 from dgl_runner.measure.pairs import Pair, Problem, Turn
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
@@ -24,7 +26,12 @@ def _problem_of(name: str, collected: Event) -> Event | None:
     """The problem of the module or folder that a benchmark is in."""
     problems: dict[str, Event] = collected["problems"]
     return next(
-        (p for module, p in problems.items() if f"{name}.".startswith(f"{module}.") or not module), None
+        (
+            p
+            for module, p in problems.items()
+            if f"{name}.".startswith((f"{module}.", f"{module}[")) or not module
+        ),
+        None,
     )
 
 
@@ -46,9 +53,12 @@ class SuiteRun:
         self._base_names: dict[str, None] = {}
         self._head: Event = {"names": [], "problems": {}}
         self._recipe: Recipe | None = None
+        self._adapter = adapter_job(suite, sites["head"].checkout, scratch)
+        self._forks = suite.kind == "asv" and sys.platform == "linux"
+        """asv promises each benchmark a process of its own: a fork of the worker, or else a new worker."""
         self.spent = 0.0
         self.overhead = 0.0
-        """How long its last pair took to start and end."""
+        """How long the processes of its last round took to start."""
 
     @property
     def open(self) -> list[Benchmark]:
@@ -60,7 +70,8 @@ class SuiteRun:
 
     def _collect(self, sites: Mapping[Side, Site]) -> Pair:
         with closing(Pair(self.suite, self._scratch, self._guard)) as pair:
-            pair.start(_fresh(), {side: site for side, site in sites.items() if site.failure is None}, [])
+            usable = {side: site for side, site in sites.items() if site.failure is None}
+            pair.start(_fresh(), usable, [], self._adapter)
             pair.finish()
         return pair
 
@@ -103,9 +114,10 @@ class SuiteRun:
             self._no_base = dict.fromkeys(self._head["names"], f"The suite does not start on the base. {why}")
             return
         self._base_names.update(dict.fromkeys(base["names"]))
+        part = "`run`" if self.suite.kind == "command" else "module"
         for name in set(self._head["names"]) - set(base["names"]):
             problem = _problem_of(name, base)
-            why = f"On the base its module {problem['status']}: {problem['message']}" if problem else ""
+            why = f"On the base its {part} {problem['status']}: {problem['message']}" if problem else ""
             self._no_base[name] = why
         self._recipe = recipe_for(self._sites, pair.collected)
 
@@ -128,13 +140,19 @@ class SuiteRun:
         alone = [benchmark for benchmark in self.open if benchmark.name in self._no_base]
         self._rehearse(both, self._sites, progress)
         recipe, self._recipe = self._recipe, None
-        if recipe is not None and (failed := [b for b in both if b.verdict == "failed"]):
+        forks, self._forks = self._forks, False
+        if (recipe is not None or forks) and (failed := [b for b in both if b.verdict == "failed"]):
             # A fork is not quite a fresh process. Only a failure that also happens in a fresh one counts.
             self._rehearse(failed, self._sites, progress)
             if any(benchmark.verdict != "failed" for benchmark in failed):
-                recipe = None
-        self._rehearse(alone, {"head": self._sites["head"]}, progress)
-        self._recipe = recipe
+                recipe, forks = None, False
+        head: dict[Side, Site] = {"head": self._sites["head"]}
+        if forks:
+            self._forks = True
+            self._rehearse(alone, head, progress)
+            self._forks, alone = False, [benchmark for benchmark in alone if benchmark.verdict == "failed"]
+        self._rehearse(alone, head, progress)
+        self._recipe, self._forks = recipe, forks
 
     def _rehearse(
         self, chosen: list[Benchmark], sites: Mapping[Side, Site], progress: Callable[[], None]
@@ -151,7 +169,16 @@ class SuiteRun:
             progress()
 
     def _turns(self, chosen: list[Benchmark], sites: Mapping[Side, Site]) -> Iterator[tuple[Benchmark, Turn]]:
-        """Run each benchmark once, while the budget lasts. After a crash or a hang, a new pair takes over."""
+        """Run each benchmark once, while the budget lasts."""
+        self.overhead = 0.0
+        apart = self.suite.kind == "asv" and not self._forks
+        for batch in [[benchmark] for benchmark in chosen] if apart else [chosen]:
+            yield from self._share_a_pair(batch, sites)
+
+    def _share_a_pair(
+        self, chosen: list[Benchmark], sites: Mapping[Side, Site]
+    ) -> Iterator[tuple[Benchmark, Turn]]:
+        """After a crash or a hang, a new pair takes over."""
         waiting = chosen[::-1]
         while waiting and self.budget_left > 0:
             began, before = time.monotonic(), self.spent
@@ -160,7 +187,7 @@ class SuiteRun:
                     problems = {side: Problem("failed", why) for side, why in pair.lost.items()}
                     yield from ((benchmark, Turn(None, problems=problems)) for benchmark in reversed(waiting))
                     return
-                self.overhead = pair.start_seconds
+                self.overhead += pair.start_seconds
                 while waiting and not pair.lost and self.budget_left > 0:
                     benchmark, turn_began = waiting.pop(), time.monotonic()
                     turn = pair.take_turn(benchmark.pace)
@@ -176,7 +203,7 @@ class SuiteRun:
             self._recipe = None
         pair = Pair(self.suite, self._scratch, self._guard)
         try:
-            pair.start(forked or _fresh(), sites, names)
+            pair.start(forked or _fresh(), sites, names, {**self._adapter, "forks": self._forks})
             if forked is None or not pair.lost:
                 return pair
         except IncubatorLost:

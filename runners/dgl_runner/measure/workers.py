@@ -4,7 +4,6 @@ import contextlib
 import json
 import queue
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
@@ -14,12 +13,12 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from dgl_runner.measure.guard import APART, Guard
+from dgl_runner.measure.inside.outcomes import describe_exit, tail
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
 
 BOOT = Path(__file__).parent / "inside" / "boot.py"
 _MAX_EVENT_BYTES = 64 * 2**20
-_LOG_TAIL_BYTES = 2500
 
 Event = dict[str, Any]
 
@@ -63,14 +62,6 @@ def fresh_launch(hash_seed: int) -> Launch:
     return launch
 
 
-def _describe_exit(code: int | None) -> str:
-    if code is None:
-        return "stopped answering"
-    with contextlib.suppress(ValueError):
-        return f"was killed by {signal.Signals(-code).name}"
-    return f"ended with exit code {code}"
-
-
 class Worker:
     def __init__(self, launch: Launch, site: Site, job: Event, scratch: Path, guard: Guard) -> None:
         self._guard = guard
@@ -79,10 +70,11 @@ class Worker:
             self._process = launch(site, log)
         guard.watch(self._process.pid)
         self._closed = False
+        self._limit: float | None = None
         # Threads, because Windows cannot wait for a pipe with a time limit.
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         threading.Thread(target=self._read, daemon=True).start()
-        self.send(**job, scratch=str(self._folder))
+        self.send(**job, side=site.side, scratch=str(self._folder))
 
     def _read(self) -> None:
         assert self._process.stdout is not None
@@ -90,8 +82,17 @@ class Worker:
             while line := lines.readline(_MAX_EVENT_BYTES):
                 # A start-up script of the project's may print before the worker takes stdout for itself.
                 if (start := line.find(b'{"event": ')) >= 0:
-                    self._events.put(json.loads(line[start:]))
+                    self._take(json.loads(line[start:]))
         self._events.put(None)
+
+    def _take(self, event: Event) -> None:
+        if event["event"] == "limit":
+            self._asked = time.monotonic()
+            self._limit = event["seconds"]
+            return
+        if event["event"] in ("collected", "done"):
+            self._limit = None
+        self._events.put(event)
 
     def send(self, **order: object) -> None:
         self._asked = time.monotonic()
@@ -102,7 +103,6 @@ class Worker:
 
     def receive(self, timeout: float) -> Event:
         """The next event. The time runs from the last order, so two sides that hang cost one timeout."""
-        deadline = self._asked + timeout
         gone = False
         while True:
             try:
@@ -112,9 +112,10 @@ class Worker:
                 if gone:
                     raise self._crash() from None
                 gone = self._process.poll() is not None
-                if not gone and time.monotonic() > deadline:
+                limit = self._limit or timeout
+                if not gone and time.monotonic() > self._asked + limit:
                     raise WorkerLost(
-                        f"It hung: no answer came within the `timeout` of {timeout:g} s."
+                        f"It hung: no answer came within the `timeout` of {limit:g} s."
                     ) from None
                 continue
             if event is None:
@@ -125,13 +126,11 @@ class Worker:
         deadline = time.monotonic() + 2
         while (code := self._process.poll()) is None and time.monotonic() < deadline:
             time.sleep(0.01)
-        return WorkerLost(f"Its process {_describe_exit(code)}.\n{self.output()}".strip())
+        return WorkerLost(f"Its process {describe_exit(code)}.\n{self.output()}".strip())
 
     def output(self) -> str:
         """The end of what it printed."""
-        with (self._folder / "log").open("rb") as log:
-            log.seek(max(0, log.seek(0, 2) - _LOG_TAIL_BYTES))
-            return log.read().decode(errors="replace").strip()
+        return tail(self._folder / "log")
 
     def close(self) -> None:
         if self._closed:

@@ -4,11 +4,20 @@ import graphlib
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 from pathspec import PathSpec
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from dgl_bot.files import reader
 from dgl_bot.files.fields import (
@@ -58,6 +67,15 @@ def _fraction(given: Any) -> float:
     if not 0 < value < 1:
         raise ValueError("expected a share between 0 and 100%, such as 5% or 0.05")
     return value
+
+
+def _flag_or_items(given: Any) -> bool | list[str]:
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(given)
+    items = [given] if isinstance(given, str) else given
+    if not isinstance(items, list) or not all(isinstance(item, str) and item.lstrip("!") for item in items):
+        raise ValueError("expected true, false, or a list of benchmarks such as [accuracy, '!error_rate']")
+    return items
 
 
 def _path_filter(patterns: list[str]) -> PathSpec[Any]:
@@ -110,20 +128,26 @@ class Stage(_Runnable):
 
 
 class Suite(_Runnable):
-    kind: Annotated[Literal["tests", "pytest-benchmark"], AnyCase]
+    kind: Annotated[Literal["tests", "pytest-benchmark", "asv", "command"], AnyCase]
     path: _Path = ""
     root: _Path | None = None
     args: _Words = Field(default=[])
     imports: Texts = Field(default=[])
     exclude: Texts = Field(default=[])
     threshold: Annotated[float, BeforeValidator(_fraction)] = 0.02
+    higher_is_better: Annotated[bool | list[str], PlainValidator(_flag_or_items)] = Field(default=[])
     budget: Duration | None = None
     fail_on_regression: bool = False
 
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
         for_benchmarks = Suite.model_fields.keys() - _Runnable.model_fields.keys() - {"kind"}
-        required, foreign = ("run", for_benchmarks) if self.kind == "tests" else ("path", {"run", "junit"})
+        required, foreign = {
+            "tests": ("run", for_benchmarks),
+            "pytest-benchmark": ("path", {"run", "junit", "higher_is_better"}),
+            "asv": ("path", {"run", "junit", "args"}),
+            "command": ("run", {"junit", "args"}),
+        }[self.kind]
         if not getattr(self, required):
             raise problem(f"a suite of kind `{self.kind}` needs this key", required)
         if misplaced := sorted(foreign & self.model_fields_set):

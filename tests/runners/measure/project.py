@@ -36,7 +36,7 @@ class Project:
             "PYTEST_PLUGINS": "pytest_benchmark.plugin,pytest_timeout",
         }
         suites = [
-            BenchmarkSuite(name=name, kind="pytest-benchmark", **{"path": path, **settings})
+            BenchmarkSuite(name=name, **{"kind": "pytest-benchmark", "path": path, **settings})
             for name, path in (suites or {"perf": "perf"}).items()
         ]
         return Plan(

@@ -33,6 +33,11 @@ class Libraries:
         self._variables_at_import: dict[str, dict[str, str]] = {}
         sys.meta_path.insert(0, self)
 
+    def set_variables(self, variables: dict[str, str]) -> None:
+        """For those of the adapter, which say nothing of how the suite wants a library to be loaded."""
+        os.environ.update(variables)
+        self._variables.update(variables)
+
     def seed(self, seed: int) -> None:
         self._seed = seed
         random.seed(seed)

@@ -28,6 +28,13 @@ def ended_children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def peak_memory() -> int | None:
+    """In bytes. Unlike `ru_maxrss`, it owes nothing to the program that started this one."""
+    with contextlib.suppress(OSError, IndexError, ValueError):
+        return 1024 * int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0])
+    return None
+
+
 def has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)

@@ -11,6 +11,10 @@ def ended_children_seconds() -> float:
     return 0.0
 
 
+def peak_memory() -> int | None:
+    return None
+
+
 def has_children() -> bool:
     return False
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -11,9 +10,9 @@ from typing import Any
 import pytest
 
 from . import pytest_fixture
+from .names import fit
 from .worker import Worker
 
-_MAX_NAME_CHARS = 700
 _MAX_MESSAGE_CHARS = 3000
 
 # Options that suit a project's ordinary test runs, but would keep its benchmarks from being measured here.
@@ -31,13 +30,6 @@ _FORCED_OPTIONS: dict[str, object] = {
     "tbstyle": "short",
     "randomly_seed": 0,
 }
-
-
-def _fit(name: str) -> str:
-    name = name.encode(errors="backslashreplace").decode()
-    if len(name) <= _MAX_NAME_CHARS:
-        return name
-    return f"{name[: _MAX_NAME_CHARS - 13]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 def _explain(report: Any) -> dict[str, str]:
@@ -69,7 +61,7 @@ class _Plugin:
 
     def _name(self, item: pytest.Item) -> str:
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        return _fit(".".join([self._module(item.path), *classes, item.name]))
+        return fit(".".join([self._module(item.path), *classes, item.name]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, None, None]:
@@ -91,7 +83,7 @@ class _Plugin:
         report = (yield).get_result()
         if not report.passed:
             whole = isinstance(collector, pytest.Session)
-            self._problems[_fit("" if whole else self._module(collector.path))] = _explain(report)
+            self._problems[fit("" if whole else self._module(collector.path))] = _explain(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)

@@ -8,6 +8,9 @@
       finish                        done {status, message}
                                     ended {libraries}
 
+A benchmark that reports its own values is `ready {values: true}`, and its samples are
+`{value, unit, cost, wall}`. Before any answer, `limit {seconds}` replaces the time limit until `done`.
+
 An adapter is a module with `main(worker)`, which calls the methods of `Worker` in that order.
 """
 
@@ -29,15 +32,16 @@ from typing import Any
 from .channel import Channel
 from .clock import Stopwatch, system
 from .libraries import Libraries
+from .outcomes import Value
 
 
-def _scramble_memory() -> list[object]:
+def _scramble_memory() -> tuple[list[object], int]:
     """Shift later allocations by chance, or a longer path would give one side the same luck each time."""
     chance = random.Random()
     small = [bytes(chance.randrange(1, 480)) for _ in range(chance.randrange(2000))]
     large = [bytearray(chance.randrange(512, 60_000)) for _ in range(chance.randrange(1, 40))]
     mapped = mmap.mmap(-1, mmap.PAGESIZE * chance.randrange(1, 512))
-    return [small[::2], large, mapped]
+    return [small[::2], large, mapped], sum(map(len, large)) + sum(map(len, small[::2]))
 
 
 def _origins(package: str) -> list[str]:
@@ -55,7 +59,7 @@ def _origins(package: str) -> list[str]:
 
 class Worker:
     def __init__(self) -> None:
-        self._ballast = _scramble_memory()
+        self._ballast, self.ballast_bytes = _scramble_memory()
         self._channel = Channel()
         self._import_path = list(sys.path)
         self._libraries = Libraries()
@@ -78,9 +82,21 @@ class Worker:
         )
 
     def wait_for_turn(self) -> None:
-        self._channel.receive()
-        self._libraries.seed(self.job["seed"])
+        # Any other order was meant for a child that died while it waited.
+        while self._channel.receive()["do"] != "run":
+            pass
+        self.seed(self.job["seed"])
         self._may_serve = True
+
+    def seed(self, seed: int) -> None:
+        self._libraries.seed(seed)
+
+    def set_variables(self, variables: dict[str, str]) -> None:
+        self._libraries.set_variables(variables)
+
+    def limit(self, seconds: float | None) -> None:
+        """Start the time limit anew. None is the suite's own."""
+        self._channel.send("limit", seconds=seconds)
 
     def serve(self, sample: Callable[[int], Stopwatch], rounds: int | None = None) -> None:
         """Take samples until the driver has enough. `rounds` limits the sum of their counts."""
@@ -98,6 +114,12 @@ class Worker:
             self._channel.send(
                 "sample", calls=watch.calls, wall=watch.wall, net=net, others=watch.others, core=core
             )
+
+    def serve_values(self, sample: Callable[[], Value], rounds: int | None = None) -> None:
+        """Like `serve`, for a benchmark that reports its own values, one in each sample."""
+        self._channel.send("ready", rounds=rounds, values=True)
+        while self._channel.receive()["do"] == "sample":
+            self._channel.send("sample", **sample()._asdict())
 
     def done(self, status: str, message: str = "") -> None:
         self._channel.send("done", status=status, message=message)

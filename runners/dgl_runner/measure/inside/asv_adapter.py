@@ -1,0 +1,217 @@
+"""Runs an asv suite for the driver. asv's runner knows the suite's conventions; the timing is ours."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import hashlib
+import json
+import math
+import os
+import pickle
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from .asv_discovery import Case, Discovery, Loan
+from .clock import Stopwatch, system
+from .isolation import isolated
+from .outcomes import MAX_UNIT_CHARS, Mishap, Value, usable
+from .worker import Worker
+
+_SECONDS_WITH_SETUP = 0.2
+"""How long one side goes on in a pair, where each call needs a set-up of its own."""
+_MOST_SETUPS = 480
+
+
+def _seconds(timeout: Any) -> float | None:
+    if timeout is None:
+        return None
+    if not isinstance(timeout, (int, float)) or not timeout > 0:
+        raise Mishap("failed", f"Its `timeout` must be a number of seconds above zero, not {timeout!r:.100}.")
+    return float(timeout)
+
+
+def _number(result: Any) -> float:
+    if isinstance(result, dict) and result.get("samples"):
+        return statistics.median(map(_number, result["samples"]))
+    if hasattr(result, "__float__"):
+        with contextlib.suppress(TypeError, ValueError, RuntimeError):  # An array or a tensor of several.
+            return usable(float(result))
+    raise Mishap("failed", f"It returned {result!r:.100}, which is not a number.")
+
+
+class _Run:
+    """One benchmark, with one combination of its parameters."""
+
+    def __init__(self, worker: Worker, case: Case) -> None:
+        self._worker, self._benchmark = worker, case.benchmark
+        self._kind = type(case.benchmark).__name__
+        self._cache: Path | None = None
+        if case.combination is not None:
+            case.benchmark.set_param_idx(case.combination)
+
+    def serve(self) -> None:
+        worker, benchmark = self._worker, self._benchmark
+        if self._skipped():
+            raise Mishap("skipped", "Its `skip_params` has these parameters.")
+        if benchmark.setup_cache_key is not None:
+            self._cache = self._make_cache()
+        worker.limit(_seconds(benchmark.timeout))
+        if self._kind == "TimeBenchmark":
+            self._in_a_process(self._time)
+        else:
+            worker.serve_values(self._value, None if worker.job["forks"] else 1)
+
+    def _skipped(self) -> bool:
+        return tuple(self._benchmark._current_params) in self._benchmark._skip_tuples
+
+    def _make_cache(self) -> Path:
+        """Once per side for the whole comparison. So is a failure, which may have cost a time-out."""
+        worker, benchmark = self._worker, self._benchmark
+        key = hashlib.sha256(f"{benchmark.setup_cache_key} {worker.job['forks']}".encode()).hexdigest()[:16]
+        cache = Path(worker.job["lasting"], worker.job["side"], key)
+        mishap = cache / "mishap.json"
+
+        def make() -> None:
+            (cache / "value.pickle").write_bytes(pickle.dumps(benchmark.do_setup_cache()))
+
+        if not cache.exists():
+            worker.limit(_seconds(benchmark.setup_cache_timeout or benchmark.timeout))
+            (cache / "work").mkdir(parents=True)
+            mishap.write_text(json.dumps(Mishap("failed", "It crashed or hung.").fields()))
+            try:
+                isolated(worker, make, cache / "work", seed=0)
+                mishap.unlink()
+            except Mishap as error:
+                mishap.write_text(json.dumps(error.fields()))
+        if mishap.exists():
+            found = json.loads(mishap.read_text())
+            raise Mishap(found["status"], f"In `setup_cache`: {found['message']}")
+        return cache
+
+    def _in_a_process(self, work: Callable[[], object]) -> Any:
+        """Between `setup` and `teardown`. Files that `setup_cache` wrote are in the working folder."""
+        benchmark, cache = self._benchmark, self._cache
+
+        def prepared() -> object:
+            if cache is not None:
+                benchmark.set_cache(pickle.loads((cache / "value.pickle").read_bytes()))
+            self._set_up()
+            try:
+                return work()
+            finally:
+                benchmark.do_teardown()
+
+        return isolated(self._worker, prepared, cache and cache / "work", self._worker.job["seed"])
+
+    def _set_up(self) -> None:
+        # asv's `do_setup` would swallow the reason for a skip.
+        for setup in self._benchmark._setups:
+            setup(*self._benchmark._build_params())
+
+    def _time(self) -> None:
+        benchmark = self._benchmark
+        arguments = benchmark._build_params()
+        used = False
+
+        def in_a_row(count: int) -> Stopwatch:
+            watch = Stopwatch(disable_gc=True)
+            watch.time(benchmark.func, arguments, {}, count)
+            return watch
+
+        def each_after_a_set_up(count: int) -> Stopwatch:
+            nonlocal used
+            watch = Stopwatch(disable_gc=True)
+            for _ in range(count):
+                if used:
+                    benchmark.do_teardown()
+                    self._set_up()
+                used = True
+                watch.time(benchmark.func, arguments, {}, 1)
+            return watch
+
+        if not benchmark._setups and not benchmark._teardowns:
+            in_a_row(1)
+            self._worker.serve(in_a_row)
+            return
+        each_after_a_set_up(1)
+        began = perf_counter()
+        each_after_a_set_up(1)
+        blocks = math.ceil(_SECONDS_WITH_SETUP / max(perf_counter() - began, 1e-6) / 2)
+        self._worker.serve(each_after_a_set_up, min(2 * blocks, _MOST_SETUPS))
+
+    def _value(self) -> Value:
+        """Each comes from a new process, so that a benchmark is called once in it, as under asv."""
+        began = perf_counter()
+        value = self._in_a_process(self._call)
+        unit = str(self._benchmark.unit)[:MAX_UNIT_CHARS]
+        cost = self._kind in ("TimerawBenchmark", "MemBenchmark", "PeakMemBenchmark")
+        return Value(value, unit, cost, perf_counter() - began)
+
+    def _call(self) -> float:
+        benchmark = self._benchmark
+        if self._kind == "TimerawBenchmark":
+            benchmark._load_vars()
+            number = max(1, benchmark.number)
+            return _number(benchmark._get_timer(*benchmark._build_params()).timeit(number) / number)
+        value = _number(benchmark.do_run())
+        if self._kind == "PeakMemBenchmark":
+            return (system.peak_memory() or value) - self._worker.ballast_bytes
+        return value
+
+
+def _variables_of_asv(checkout: Path, path: Path) -> dict[str, str]:
+    """Suites use these to find their data. The suite's `env` may have set them otherwise."""
+    folders = [each for each in (path, *path.parents) if each.is_relative_to(checkout)]
+    variables = {
+        "ASV": "true",
+        "ASV_COMMIT": os.environ.get("GIT_COMMIT", ""),
+        "ASV_BUILD_DIR": str(checkout),
+        "ASV_CONF_DIR": str(next((each for each in folders if any(each.glob("asv.conf.json*"))), checkout)),
+    }
+    return {name: os.environ.get(name, value) for name, value in variables.items()}
+
+
+def _leave_the_checkout(worker: Worker) -> None:
+    """Move to an empty folder, from which this process and its children still import the side's code."""
+    paths = [
+        str(Path(each).absolute()) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each
+    ]
+    if worker.job["venv"]:
+        # The sources would hide the package that was built from them.
+        sys.path.remove(str(Path.cwd()))
+    else:
+        paths.insert(0, str(Path.cwd()))
+    if paths:
+        worker.set_variables({"PYTHONPATH": os.pathsep.join(paths)})
+    os.chdir(tempfile.mkdtemp(prefix="work-", dir=worker.job["scratch"]))
+
+
+def main(worker: Worker) -> None:
+    job, checkout = worker.job, Path.cwd()
+    sys.meta_path.insert(0, Loan(job["lent"]))
+    path = (checkout / job["path"]).resolve()
+    worker.set_variables(_variables_of_asv(checkout, path))
+    _leave_the_checkout(worker)
+    try:
+        found = Discovery(checkout, checkout / job["package"], path)
+        cases, problems = found.cases, found.problems
+    except Mishap as mishap:
+        cases, problems = {}, {"": mishap.fields()}
+    worker.collected(list(cases), problems)
+    # Otherwise a child's first full collection would copy every page that it shares with this process.
+    gc.freeze()
+    for name in job["names"]:
+        worker.wait_for_turn()
+        try:
+            if name not in cases:
+                raise Mishap("failed", "It was collected in one process, but not in the next.")
+            _Run(worker, cases[name]).serve()
+            worker.done("passed")
+        except Mishap as mishap:
+            worker.done(**mishap.fields())

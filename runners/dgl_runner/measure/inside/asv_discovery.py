@@ -1,0 +1,119 @@
+"""Finds an asv suite's benchmarks with asv's own runner, so that one broken module spoils no other."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import itertools
+import math
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from .names import fit, on_either_side
+from .outcomes import Mishap, explain
+
+_MAX_COMBINATIONS = 100_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class Case(NamedTuple):
+    benchmark: Any
+    combination: int | None
+    """Which of its parameters' combinations, if it has any."""
+
+
+class Loan:
+    """Lets single packages be imported from folders that are not on the import path."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def _unreadable(error: BaseException) -> dict[str, str]:
+    skips = isinstance(error, NotImplementedError)
+    return (Mishap("skipped", str(error)) if skips else explain(error)).fields()
+
+
+class Discovery:
+    """Searches `path`. `package` is the folder around it that is imported as a top-level package."""
+
+    def __init__(self, checkout: Path, package: Path, path: Path) -> None:
+        self.cases: dict[str, Case] = {}
+        self.problems: dict[str, dict[str, str]] = {}
+        self._checkout = str(checkout)
+        folder = path if path.is_dir() else path.parent
+        self._depth = len(folder.relative_to(package.parent).parts)
+        start = path.relative_to(package.parent).parts
+        start = start if path.is_dir() else (*start[:-1], path.stem)
+        if path.is_file() and path.suffix != ".py":
+            raise Mishap("failed", f"`{path.name}` is neither a folder nor a Python file.")
+        if any("." in part for part in start):
+            raise Mishap("failed", f"`{'/'.join(start)}` cannot be imported, because of the dot in its name.")
+        if package.name in sys.modules:
+            raise Mishap("failed", f"The suite's folder has the name of another module, `{package.name}`.")
+        sys.meta_path.insert(0, Loan({package.name: str(package.parent)}))
+        # The suite comes first: it may set variables for libraries that asv's runner would load.
+        for module in list(self._modules(".".join(start))):
+            self._search(module)
+
+    def _relative(self, module: str, *names: str) -> str:
+        return fit(".".join([*module.split(".")[self._depth :], *names]))
+
+    def _modules(self, name: str) -> Iterator[ModuleType]:
+        try:
+            module = importlib.import_module(name)
+        except BaseException as error:
+            self.problems[self._relative(name)] = _unreadable(error)
+            return
+        yield module
+        for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
+            yield from self._modules(inner.name)
+
+    def _search(self, module: ModuleType) -> None:
+        for name, member in list(vars(module).items()):
+            if name.startswith("_"):
+                continue
+            if inspect.isfunction(member):
+                self._consider(module, None, name, member)
+            elif inspect.isclass(member) and not inspect.isabstract(member):
+                for attribute in dir(member):
+                    method = getattr(member, attribute, None)
+                    if inspect.isfunction(method) or inspect.ismethod(method):
+                        self._consider(module, member, attribute, method)
+
+    def _consider(self, module: ModuleType, owner: type | None, attribute: str, function: Any) -> None:
+        from asv_runner.discovery import _get_benchmark
+
+        own = [function.__name__] if owner is None else [owner.__name__, attribute]
+        name = getattr(function, "benchmark_name", None) or self._relative(module.__name__, *own)
+        try:
+            benchmark = _get_benchmark(attribute, module, owner, function)
+            if benchmark is not None:
+                self._add(name, benchmark)
+        except BaseException as error:
+            problem = self.problems[fit(str(name))] = _unreadable(error)
+            if not isinstance(error, (Mishap, NotImplementedError)):
+                problem["message"] = f"Its class or its attributes, such as `params`: {problem['message']}"
+
+    def _add(self, name: str, benchmark: Any) -> None:
+        if not benchmark.params:
+            self.cases.setdefault(on_either_side(name, self._checkout), Case(benchmark, None))
+            return
+        count = math.prod(map(len, benchmark.params))
+        if len(self.cases) + count > _MAX_COMBINATIONS:
+            limit = f"a suite's limit is {_MAX_COMBINATIONS:,}"
+            raise Mishap("failed", f"Its `params` make {count:,} combinations; {limit}.")
+        own: dict[str, Case] = {}
+        for index, texts in enumerate(itertools.product(*benchmark.params)):
+            full = on_either_side(f"{name}[{_ADDRESS.sub('', ', '.join(texts))}]", self._checkout)
+            own[f"{full}~{index}" if full in own else full] = Case(benchmark, index)
+        self.cases.update(own)
