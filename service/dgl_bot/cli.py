@@ -157,11 +157,14 @@ def compare(
     ] = "all",
     list_only: Annotated[bool, typer.Option("--list", help="Only list the selected benchmarks.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    kind: Annotated[str | None, typer.Option(help="With --path, in place of a pipeline file.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="pytest-benchmark, asv or command, in place of a pipeline file.")
+    ] = None,
     path: Annotated[Path | None, typer.Option(help="The suite's folder or file.")] = None,
+    run: Annotated[str | None, typer.Option(help="The command, for --kind command.")] = None,
     imports: Annotated[
         list[str] | None,
-        typer.Option(help="With --path: a package that each side must import from its own copy."),
+        typer.Option(help="With --kind: a package that each side must import from its own copy."),
     ] = None,
 ) -> None:
     """Compare the working tree's benchmarks with BASE, here, without a server."""
@@ -176,7 +179,7 @@ def compare(
 
     with _failing_on(MeasureError):
         root = local.repository_root()
-        pipeline = local.pipeline_for(root, kind, path, imports or [])
+        pipeline = local.pipeline_for(root, kind, path, run, imports or [])
         with local.planned(root, base, local.select_work(pipeline, selection(tests))) as plan:
             if list_only:
                 names = driver.list_benchmarks(plan, say)

@@ -24,17 +24,22 @@ def repository_root() -> Path:
         raise MeasureError(f"`compare` runs inside a git repository ({error}).") from None
 
 
-def pipeline_for(root: Path, kind: str | None, path: Path | None, imports: Sequence[str]) -> Pipeline:
+def pipeline_for(
+    root: Path, kind: str | None, path: Path | None, run: str | None, imports: Sequence[str]
+) -> Pipeline:
     """The repository's own, or one made up of a single suite."""
-    if kind is None and path is None:
+    if not (kind or path or run or imports):
         if not (root / FILE_NAME).exists():
             raise MeasureError(f"There is no `{FILE_NAME}`; name a suite with `--kind` and `--path`.")
         return read_pipeline(read_file(root / FILE_NAME))
-    if kind is None or path is None:
-        raise MeasureError("`--kind` and `--path` go together.")
-    if not path.exists() or not path.resolve().is_relative_to(root.resolve()):
+    if not kind or not (path or run):
+        raise MeasureError(
+            "Without a pipeline file, give `--kind` with `--path`, or with `--run` for a command."
+        )
+    if path and not (path.exists() and path.resolve().is_relative_to(root.resolve())):
         raise MeasureError(f"`{path}` is not a file or folder of this repository.")
-    suite = {"kind": kind, "path": path.resolve().relative_to(root.resolve()).as_posix(), "imports": imports}
+    inside = path and path.resolve().relative_to(root.resolve()).as_posix()
+    suite = {"kind": kind, "path": inside, "run": run, "imports": imports}
     # With no pipeline to say so, look for the code where projects usually keep it.
     env = {"PYTHONPATH": os.pathsep.join(("${WORKSPACE}", "${WORKSPACE}/src"))}
     return reader.Document("options", {"env": env, "suites": {"bench": suite}}).validate(Pipeline)

@@ -32,6 +32,16 @@ def files(folder):
                 junit: unit.xml
             suites:
               kernel: {{kind: pytest-benchmark, path: perf, imports: widgets, threshold: 25%}}
+              model: {{kind: asv, path: benchmarks}}
+        """,
+        "benchmarks/__init__.py": "",
+        "benchmarks/quality.py": """
+            import widgets
+
+            def track_rate():
+                return 1e9 / widgets.count()
+
+            track_rate.unit = "GFLOPS"
         """,
         "widgets.py": widgets(),
         "perf/test_speed.py": BENCHMARKS,

@@ -94,4 +94,6 @@ def test_compare_needs_no_pipeline_file_and_explains_mistakes(dgl_bot, clone, tm
     assert "`--kind` and `--path`" in dgl_bot("compare", "main", cwd=clone, succeeds=False)
     listed = dgl_bot("compare", "main", "--kind", "pytest-benchmark", "--path", "perf", "--list", cwd=clone)
     assert listed.split() == ["bench.test_speed.test_count", "bench.test_speed.test_greet"]
+    as_command = ("--kind", "command", "--run", 'echo "size 2000000 bytes" > "$DGL_RESULTS_FILE"')
+    assert "bench.size  2 MB  2 MB" in dgl_bot("compare", "main", *as_command, cwd=clone)
     assert "inside a git repository" in dgl_bot("compare", "main", succeeds=False)

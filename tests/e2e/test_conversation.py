@@ -58,10 +58,11 @@ def test_greeting_overrun_success_and_a_benchmark_table(hub, deployment, tmp_pat
     assert "CI test succeeded." in page
     assert "3 passed" in log
 
-    pull.comment("maintainer", f"@dgl-bot run c5.9xlarge kernel {hub.name.partition('/')[0]}/main")
+    pull.comment("maintainer", f"@dgl-bot run c5.9xlarge kernel,model {hub.name.partition('/')[0]}/main")
     assert thread.next().startswith("Started [build 3]")
     table = thread.next()
-    assert status_of(table) == (3, "⚠️ Regression test found 1 slower.")
+    assert status_of(table) == (3, "⚠️ Regression test found 2 slower.")
+    assert "| `model.quality.track_rate` | 500.3 GFLOPS | 31.25 GFLOPS | -93.8% (higher is better) |" in table
     assert re.search(r"^\| `kernel\.test_speed\.test_count` \|.*\| \*\*slower\*\* \|$", table, re.MULTILINE)
     assert re.search(
         r"^\| `kernel\.test_speed\.test_greet` \|.*\| (unchanged|inconclusive) \|$", table, re.MULTILINE

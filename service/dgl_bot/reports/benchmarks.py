@@ -1,5 +1,6 @@
 """A comparison, for a comment, a page or a terminal."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeVar, get_args
@@ -25,13 +26,20 @@ def summary(rows: Sequence[Row]) -> str:
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: (_ORDER.index(row.verdict), -abs((row.ratio or 1) - 1), row.name))
+    def size(row: Row) -> float:
+        """A halved throughput is as bad as a doubled time, and a change from or to zero is the largest."""
+        return abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
+
+    return sorted(rows, key=lambda row: (_ORDER.index(row.verdict), -size(row), row.name))
 
 
 def cells(row: Row) -> tuple[str, ...]:
     """Plain text, in the order of `HEADER`."""
     base, head = units.quantity(row.base, row.unit), units.quantity(row.head, row.unit)
-    return row.name, base, head, units.change(row.ratio), units.interval(row.low, row.high), row.verdict
+    fell = (row.head or 0) < (row.base or 0)
+    is_inverted = row.verdict == ("slower" if fell else "faster")
+    change = f"{units.change(row.ratio)} {'(higher is better)' if is_inverted else ''}".strip()
+    return row.name, base, head, change, units.interval(row.low, row.high), row.verdict
 
 
 def in_terminal(rows: Sequence[BenchmarkResult]) -> str:

@@ -5,6 +5,11 @@ from typing import Any
 
 from dgl_runner.protocol import Hardware
 
+_SCALES = {
+    "seconds": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
+    "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
+}
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -20,10 +25,11 @@ def duration(seconds: float) -> str:
 def quantity(value: float | None, unit: str) -> str:
     if value is None:
         return ""
-    if unit != "seconds":
-        return f"{value:.4g} {unit}"
-    value = float(f"{value:.3g}")
-    scale, name = next((s for s in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if value >= s[0]), (1e-9, "ns"))
+    if unit not in _SCALES:
+        # `unit` is what asv calls the unit of a value that has none.
+        return f"{value:.4g} {'' if unit == 'unit' else unit}".strip()
+    value, scales = float(f"{value:.3g}"), _SCALES[unit]
+    scale, name = next((step for step in scales if abs(value) >= step[0]), scales[-1])
     return f"{value / scale:g} {name}"
 
 
