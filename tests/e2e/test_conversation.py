@@ -33,6 +33,12 @@ def deploy(deployment, hub, *runner_options, poll=None):
         hub.send_webhooks_to(deployment.url)
 
 
+def await_next_second():
+    """Forges round a comment's time down, so only a later second counts as later."""
+    now = time.time()
+    eventually(lambda: time.time() > int(now) + 1, "the next second")
+
+
 def await_statuses(hub, sha, expected):
     eventually(lambda: hub.statuses(sha) == expected, lambda: f"{expected}, and saw {hub.statuses(sha)}")
 
@@ -87,10 +93,7 @@ def test_a_fork_is_approved_fails_and_is_retried(hub, deployment):
     pull.comment("developer", "@dgl-bot run cpu")
     assert thread.next().startswith("Not authorized to trigger regression tests.")
 
-    on_record = time.time()
-    eventually(
-        lambda: time.time() > int(on_record) + 1, "the next second, since forges round a comment's time down"
-    )
+    await_next_second()
     pull.comment("developer", "Looks safe.\r\n@DGL-Bot.")
     failure = thread.next()
     assert status_of(failure) == (1, "❌ CI test failed in Stage [Unit test].")
@@ -110,6 +113,7 @@ def test_a_fork_is_approved_fails_and_is_retried(hub, deployment):
 def test_polling_alone_carries_a_conversation_through_a_killed_service(hub, deployment, tmp_path):
     old = hub.open_pull({"old.txt": "1"})
     old.comment("maintainer", "@dgl-bot")
+    await_next_second()
     deploy(deployment, hub, poll="1s")
     pull = hub.open_pull({"hold": ""})
     thread = Reader(pull)
