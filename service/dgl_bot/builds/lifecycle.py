@@ -49,10 +49,11 @@ def start(change: Change, build: Build, pull: Pull | None) -> None:
     if build.reason:
         finish(change, build, "error", build.reason, build.message)
         return
-    offer = capacity.Offer.read(change.session, change.bot.settings, build.repo)
-    for job in build.jobs:
-        if job.status == "waiting" and job.optional and not offer.includes(job.labels):
-            job.status, job.reason, job.message = "skipped", "optional", causes.not_offered(job.labels)
+    if optional := [job for job in build.jobs if job.optional and job.status == "waiting"]:
+        offer = capacity.Offer.read(change.session, change.bot.settings, build.repo)
+        for job in optional:
+            if not offer.includes(job.labels):
+                job.status, job.reason, job.message = "skipped", "optional", causes.not_offered(job.labels)
     announce.build_started(change, build)
     _advance(change, build)
 
@@ -71,9 +72,7 @@ def finish(
     change: Change, build: Build, status: BuildStatus, reason: Reason | None, message: str = ""
 ) -> None:
     """End a build, stopping whatever of it is unfinished."""
-    for job in build.jobs:
-        if job.status in UNFINISHED:
-            _end_job(change, job, "cancelled", reason, message)
+    _cancel_unfinished(change, build, reason, message)
     build.status, build.reason, build.message, build.finished_at = status, reason, message, change.now
     announce.build_finished(change, build)
 
@@ -131,8 +130,9 @@ def check_runners(change: Change, build: Build, runners: list[Runner]) -> None:
             job.unserved_since = None
         elif job.unserved_since is None:
             job.unserved_since = change.now
-            untold += [] if job.told_unserved else [job]
-            job.told_unserved = True
+            if not job.told_unserved:
+                job.told_unserved = True
+                untold.append(job)
         elif change.now - max(job.unserved_since, change.bot.started_at) >= patience:
             _settle(change, job, "error", "no_runner", causes.no_runner_came(job, patience))
     if untold:
@@ -157,9 +157,7 @@ def prerequisites(job: Job) -> list[Job]:
 def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
     _end_job(change, job, status, reason, message)
     if status == "failed" and job.build.fail_fast:
-        for other in job.build.jobs:
-            if other.status in UNFINISHED:
-                _end_job(change, other, "cancelled", "fail_fast", causes.did_not_pass(job.name))
+        _cancel_unfinished(change, job.build, "fail_fast", causes.did_not_pass(job.name))
     _advance(change, job.build)
 
 
@@ -195,6 +193,12 @@ def _conclude(change: Change, build: Build) -> None:
         finish(change, build, status, "slower")
     else:
         finish(change, build, "succeeded", None)
+
+
+def _cancel_unfinished(change: Change, build: Build, reason: Reason | None, message: str) -> None:
+    for job in build.jobs:
+        if job.status in UNFINISHED:
+            _end_job(change, job, "cancelled", reason, message)
 
 
 def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:

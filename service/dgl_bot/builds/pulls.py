@@ -35,8 +35,7 @@ def record(change: Change, repo: str, now: PullRequest) -> Pull:
     pull.title, pull.url, pull.is_open, pull.is_draft = now.title[:500], now.url, now.is_open, now.is_draft
     pull.head_sha, pull.base_ref = now.head_sha, now.base_ref
     if is_new or reopened or pushed or retargeted:
-        # The later of the two clocks: an approval must be younger than this by both.
-        pull.ci_due, pull.head_seen_at = True, max(change.now, now.seen_at)
+        pull.ci_due, pull.head_seen_at = True, _seen_at(change, now)
     change.session.add(pull)
     change.session.flush()
     if not now.is_open:
@@ -46,6 +45,11 @@ def record(change: Change, repo: str, now: PullRequest) -> Pull:
         for build in lifecycle.unfinished_builds(change, pull, "ci"):
             lifecycle.finish(change, build, "overrun", "superseded", cause)
     return pull
+
+
+def _seen_at(change: Change, now: PullRequest) -> float:
+    """The later of the two clocks: an approval must be younger than this by both."""
+    return max(change.now, now.seen_at)
 
 
 def _close(change: Change, pull: Pull) -> None:
@@ -82,7 +86,7 @@ def on_change(bot: Bot, repo: str, event: PullChanged) -> None:
         pull = record(change, repo, now)
         if event.head_sha not in (None, now.head_sha):
             # The head went elsewhere and may have come back: a comment may be about that other commit.
-            pull.head_seen_at = max(change.now, now.seen_at)
+            pull.head_seen_at = _seen_at(change, now)
     starts = pull.ci_due and not now.is_draft
     if not now.is_open or (pull.greeted and not starts):
         return
