@@ -9,8 +9,7 @@ from dgl_runner import protocol
 from dgl_runner.client import AttemptClient, AttemptOver, Refused, persist
 from dgl_runner.lease import Lease
 from dgl_runner.masking import Masker
-
-PREFIX = "[dgl-runner] "
+from dgl_runner.protocol import PREFIX
 
 _CHUNK_BYTES = protocol.MAX_LOG_CHUNK_BYTES // 2
 _GATHER = 0.3

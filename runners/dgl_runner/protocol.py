@@ -47,6 +47,8 @@ MAX_NAME_CHARS = 1000
 MAX_MESSAGE_CHARS = 4000
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 HARDWARE_LABELS = ("cpu", "gpu", "win64")
+PREFIX = "[dgl-runner] "
+"""Starts each line that the runner itself writes into a job's log."""
 
 IMAGES = "images"
 """The capability to honour `image`, `shm_size`, `user` and, with an image, `network`."""

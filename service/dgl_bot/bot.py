@@ -20,8 +20,9 @@ from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import Forge
 from dgl_bot.links import Links
 from dgl_bot.store import locks
-from dgl_bot.store.blobs import open_blobs
+from dgl_bot.store.blob_factory import open_blobs
 from dgl_bot.store.database import Database, UnusableDatabaseError, is_alone, lock
+from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import Attempt, Build, Job, Pull, Repository, SigningKey
 from dgl_bot.store.wakeups import Wakeups, build_topic
 from dgl_bot.telemetry.events import Events
@@ -42,7 +43,7 @@ def open_database(settings: Settings) -> Database:
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with explaining_database(settings):
         db = Database(settings.database)
-        db.migrate()
+        migrate(db)
     return db
 
 

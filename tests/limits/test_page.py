@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from dgl_bot.api import limits, source
-from dgl_bot.builds import bisecting, conversation
+from dgl_bot.builds import conversation
 from dgl_bot.commands import parser
 from dgl_bot.files import fields, path_filter, pipeline, reader, secrets
 from dgl_bot.forges import webhooks
+from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
 from dgl_bot.starter import asv_config, checkout
 from dgl_bot.store import log_lines
@@ -24,7 +25,7 @@ IN_THE_CODE = {
         conversation._HOURLY_FOR_OTHERS,
     ],
     "An item of `<tests>` or `exclude`": [selection.MAX_ITEM_CHARS],
-    "A bisection": [bisecting.MAX_COMMITS],
+    "A bisection": [MAX_COMMITS],
     "The bot's own comment": [markdown.MAX_COMMENT_CHARS],
     "Either file": [reader.MAX_BYTES, reader.MAX_DEPTH],
     "With its aliases and variables expanded": [reader.MAX_VALUES, reader.MAX_EXPANDED_CHARS],

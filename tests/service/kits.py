@@ -12,6 +12,7 @@ from sqlalchemy import event
 
 from dgl_bot.app import create_app
 from dgl_bot.store.database import Database
+from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import Table
 
 until_the_end = ExitStack()
@@ -43,7 +44,7 @@ class Kit:
         self.db = until_the_end.enter_context(closing(Database(self.url)))
         if kind == "sqlite":
             event.listen(self.db.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=OFF"))
-        self.db.migrate()
+        migrate(self.db)
 
     @classmethod
     def take(cls, kind):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dgl_bot.builds import planning
+from dgl_bot.planning import ci
 from tests.service.world import ONE_STAGE, REPO, status_of
 
 START = f"/api/v1/repos/{REPO}/pulls/1/builds"
@@ -56,7 +56,7 @@ def test_only_a_whole_sha_approves_an_outsiders_commit(world):
 
 def test_a_push_while_the_build_is_planned_keeps_the_newer_build(world, monkeypatch):
     pull = world.start(ONE_STAGE).built_pull()
-    plan_pull = planning.plan_pull
+    plan_pull = ci.plan_pull
 
     def overtaken(*arguments):
         monkeypatch.undo()
@@ -65,7 +65,7 @@ def test_a_push_while_the_build_is_planned_keeps_the_newer_build(world, monkeypa
         world.settle()
         return planned
 
-    monkeypatch.setattr(planning, "plan_pull", overtaken)
+    monkeypatch.setattr(ci, "plan_pull", overtaken)
     assert "changed at this very moment" in post(world, command="ci")[1]["message"]
     assert [(build["sha"], build["status"]) for build in world.builds(pull)[1:]] == [(pull.sha, "queued")]
 

@@ -11,7 +11,8 @@ from dgl_bot.builds.retention import Retention
 from dgl_bot.files.reader import FileError
 from dgl_bot.files.settings import read_settings
 from dgl_bot.store.backup import back_up, restore
-from dgl_bot.store.blobs import BlobsUnavailableError, open_blobs
+from dgl_bot.store.blob_factory import open_blobs
+from dgl_bot.store.blobs import BlobsUnavailableError
 from dgl_bot.store.database import Database
 from tests.service.world import REPO
 from tests.support.processes import free_port

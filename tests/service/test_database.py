@@ -16,6 +16,7 @@ from dgl_bot.bot import open_database
 from dgl_bot.files.settings import Settings
 from dgl_bot.store import locks, migrations
 from dgl_bot.store.database import Database, UnusableDatabaseError, lock, retried
+from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import SigningKey, Table
 from tests.service.kits import new_database
 from tests.service.world import REPO, case, status_of
@@ -48,7 +49,7 @@ def made_up_row(table, number):
 def test_each_migration_keeps_filled_tables_and_the_last_matches_the_models(db):
     stored = []
     for number, revision in enumerate(migrations.formats(), 1):
-        db.migrate(revision)
+        migrate(db, revision)
         with db.write() as session:
             tables = {table.name: table for table in tables_of(session.connection())}
             for name, row in stored:
@@ -74,13 +75,13 @@ def test_a_migration_that_fails_changes_nothing_and_a_newer_format_is_refused(db
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="the disk is full"):
         patch.setattr(command, "upgrade", failing)
-        db.migrate()
+        migrate(db)
     assert inspect(db.engine).get_table_names() == []
-    db.migrate("0001")
+    migrate(db, "0001")
     with db.write() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(UnusableDatabaseError, match="a newer dgl-bot wrote this database"):
-        db.migrate()
+        migrate(db)
 
 
 def test_replicas_that_start_together_migrate_one_at_a_time():
@@ -89,7 +90,7 @@ def test_replicas_that_start_together_migrate_one_at_a_time():
     def start(_):
         with closing(Database(url)) as db:
             together.wait()
-            db.migrate()
+            migrate(db)
             with db.read() as session:
                 return migrations.format_of(session.connection())
 

@@ -13,6 +13,7 @@ from dgl_bot.addresses import is_loopback
 from dgl_bot.cli import app
 from dgl_bot.store import migrations
 from dgl_bot.store.database import Database
+from dgl_bot.store.migrations import migrate
 from tests.service.kits import new_database
 from tests.service.serving import serving
 from tests.service.world import REPO
@@ -148,7 +149,7 @@ def test_the_local_forge_and_unusable_settings(world, doctor, tmp_path):
 
 def test_a_database_of_another_version_is_left_as_it_is(doctor):
     with closing(Database(url := new_database("sqlite"))) as db:
-        db.migrate("0001")
+        migrate(db, "0001")
         assert "another version's format, 0001" in doctor(database_url=url)["settings"]
         with db.engine.connect() as connection:
             assert migrations.format_of(connection) == "0001"

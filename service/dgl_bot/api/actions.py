@@ -10,11 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from dgl_bot.api import shapes
 from dgl_bot.api.access import Caller, Id, TheCaller
 from dgl_bot.api.errors import ApiError
-from dgl_bot.builds import DeclinedError, direct, starting
+from dgl_bot.builds import direct, starting
 from dgl_bot.commands.model import Bisect, Ci, Retry, Run
 from dgl_bot.commands.parser import MAX_LINE_CHARS
 from dgl_bot.forges.protocol import ForgeError, NotFoundError
 from dgl_bot.git import GitError
+from dgl_bot.planning.errors import DeclinedError
 
 router = APIRouter(prefix="/api/v1", tags=["builds"])
 

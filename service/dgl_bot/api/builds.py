@@ -12,15 +12,7 @@ from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.paging import Page, ThePaging, page_of
 from dgl_bot.insight import listing
-from dgl_bot.store.models import (
-    BenchmarkRecord,
-    Build,
-    BuildKind,
-    BuildStatus,
-    CaseRecord,
-    Mark,
-    Pull,
-)
+from dgl_bot.store.models import BenchmarkRecord, Build, BuildKind, BuildStatus, CaseRecord, Mark, Pull
 from dgl_runner.protocol import Outcome, Verdict
 
 router = APIRouter(prefix="/api/v1", tags=["builds"])

@@ -14,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 from dgl_bot.api.access import Id, RunnerToken, Secret, TheBot, same_secret
 from dgl_bot.api.errors import ApiError, invalid
 from dgl_bot.api.limits import allow_body
-from dgl_bot.builds import attempts, enrolment, lifecycle, queue, waiting
+from dgl_bot.builds import attempts, enrolment, queue, waiting
 from dgl_bot.builds.assignment import received_artifacts
+from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner import protocol
 
 router = APIRouter(prefix=protocol.ROOT, include_in_schema=False)
@@ -91,7 +92,7 @@ async def claim(
 @router.post("/attempts/{attempt_id}/heartbeat", status_code=204)
 async def heartbeat(bot: TheBot, attempt: AttemptId, body: protocol.Heartbeat) -> None:
     deadline = asyncio.get_running_loop().time() + min(body.wait, bot.settings.lease / 2)
-    topic = lifecycle.attempt_topic(attempt)
+    topic = attempt_topic(attempt)
     with bot.wakeups.event(topic) as woken, bot.endings.event(topic, also=woken) as ended:
         await run_in_threadpool(attempts.renew, bot, attempt)
         if not bot.wakeups.closing and await _wait(woken, deadline):

@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import grants, lifecycle
+from dgl_bot.builds import grants
 from dgl_bot.builds.eligibility import wants_gpu
 from dgl_bot.store.models import Attempt, Job
 from dgl_runner.protocol import Assignment, BenchmarkWork, Source, StageWork
@@ -44,5 +44,5 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
 
 def received_artifacts(job: Job) -> dict[int, str]:
     """The blobs that a job may download, by the attempt that made each."""
-    attempts = (needed.last_attempt for needed in lifecycle.prerequisites(job))
+    attempts = (needed.last_attempt for needed in job.prerequisites)
     return {attempt.id: attempt.artifacts_blob for attempt in attempts if attempt and attempt.artifacts_blob}

@@ -1,14 +1,16 @@
 """Which runners there are, and which machines a repository can count on."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache, partial
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds.eligibility import can_take, needed_capabilities
+from dgl_bot.builds import turns
+from dgl_bot.builds.eligibility import can_take
 from dgl_bot.files.instances import Instance
 from dgl_bot.files.settings import Settings
 from dgl_bot.store.models import Job, Runner, Token
@@ -39,7 +41,7 @@ def instances_for(job: Job, settings: Settings) -> list[str]:
         if job.instance:
             return name == job.instance
         # A pod has neither Docker nor a sandbox.
-        unable = instance.kubernetes and needed_capabilities(job)
+        unable = instance.kubernetes and job.needed_capabilities
         return _offered(name, instance).issuperset(job.labels) and not unable
 
     return [
@@ -92,3 +94,17 @@ class Offer:
         if shaped := _EC2_TYPE.fullmatch(name):
             return Instance(labels=["gpu" if shaped["gpu"] else "cpu"])
         return None
+
+
+def served_test(bot: Bot, session: Session, now: float) -> Callable[[Job], bool]:
+    """The runner that last served a job's queue mostly will do, which spares loading all the others."""
+    last_runner = cache(partial(turns.last_runner, session))
+    all_runners = cache(partial(expected_runners, bot, session, now))
+
+    def test(job: Job) -> bool:
+        last = last_runner(job.queue)
+        if last and is_online(last, now) and is_served(job, [last], bot.settings):
+            return True
+        return is_served(job, all_runners(), bot.settings)
+
+    return test

@@ -8,11 +8,14 @@ from typing import Any
 from sqlalchemy import func, select
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import DeclinedError, announce, lifecycle, outbox, planning, pulls, starting, trust, turns
+from dgl_bot.builds import announce, lifecycle, outbox, pulls, starting, trust, turns
 from dgl_bot.builds.trust import Rank
 from dgl_bot.commands.model import Bisect, Cancel, Ci, Help, Invalid, Retry, Run, Status
 from dgl_bot.commands.parser import Parsed, parse
 from dgl_bot.forges.protocol import Commented
+from dgl_bot.planning import ci
+from dgl_bot.planning.errors import DeclinedError, UnbuildableError
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, greeting, replies, usage
 from dgl_bot.store import locks
 from dgl_bot.store.models import Build, HandledCommand, Pull
@@ -141,11 +144,11 @@ def _status(asked: _Asked, _: Status) -> Effect:
 
 
 def _help(asked: _Asked, _: Help) -> Effect:
-    sources, offer = planning.Sources(asked.bot, asked.repo), asked.offer()
+    sources, offer = Sources(asked.bot, asked.repo), asked.offer()
     pipeline = None
     if trust.is_trusted(asked.bot, asked.repo, asked.now) and asked.now.is_open:
-        pipeline = planning.plan_pull(sources, asked.now, trusted=True)[1]
-    with suppress(planning.UnbuildableError):
+        pipeline = ci.plan_pull(sources, asked.now, trusted=True)[1]
+    with suppress(UnbuildableError):
         pipeline = pipeline or sources.pipeline(sources.tip(asked.now.base_ref))
     return _say(greeting.help_text(asked.name, offer.instances, offer.labels, pipeline))
 

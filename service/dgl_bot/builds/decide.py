@@ -3,10 +3,12 @@
 from sqlalchemy import select
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import conversation, inbox, lifecycle, outbox, planning, pulls, tracking
+from dgl_bot.builds import conversation, inbox, lifecycle, outbox, pulls, tracking
 from dgl_bot.builds.mirror import FetchError
 from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed
 from dgl_bot.git import GitError
+from dgl_bot.planning import ci
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import replies
 from dgl_bot.store import locks
 from dgl_bot.store.models import Build, Delivery
@@ -41,8 +43,8 @@ def tell_of_trouble(change: Change, delivery: Delivery, error: Exception) -> Non
 
 
 def _on_push(bot: Bot, repo: str, event: Pushed) -> None:
-    sources = planning.Sources(bot, repo)
-    build = planning.plan_branch(sources, event.branch, event.sha)
+    sources = Sources(bot, repo)
+    build = ci.plan_branch(sources, event.branch, event.sha)
     built = select(Build.id).filter_by(repo=repo, sha=event.sha, pull_id=None, kind="ci")
     with bot.change(locks.pull(repo, None)) as change:
         if build and not change.session.scalar(built):

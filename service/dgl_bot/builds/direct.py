@@ -8,9 +8,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import DeclinedError, lifecycle, planning, pulls, starting
+from dgl_bot.builds import lifecycle, pulls, starting
 from dgl_bot.commands.model import Retry
 from dgl_bot.forges.protocol import NotFoundError
+from dgl_bot.planning.errors import DeclinedError
+from dgl_bot.planning.retry import plan_retry
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, refusals
 from dgl_bot.store import locks
 from dgl_bot.store.models import UNFINISHED, Build, Pull
@@ -53,7 +56,7 @@ def retry(bot: Bot, build_id: int, author: str) -> int:
     with bot.db.read() as session:
         old = session.get_one(Build, build_id)
         _check_retry(session, old)
-        of_branch = None if old.pull else planning.plan_retry(old)
+        of_branch = None if old.pull else plan_retry(old)
     if of_branch:
         return _retry_on_branch(bot, old, of_branch, author)
     assert old.pull
@@ -89,7 +92,7 @@ def _check_is_last(session: Session, old: Build) -> None:
 
 def _retry_on_branch(bot: Bot, old: Build, build: Build, author: str) -> int:
     """A commit that was pushed away from the branch must not run with the branch's secrets again."""
-    sources = planning.Sources(bot, build.repo)
+    sources = Sources(bot, build.repo)
     if not sources.is_on(build.base_ref, build.sha):
         raise DeclinedError(refusals.left_the_branch(build))
     sources.mirror.pin(build.sha)

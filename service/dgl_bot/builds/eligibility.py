@@ -24,16 +24,7 @@ def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
         return False
     if secrets_for(settings, job) and (token.untrusted or protocol.SECRETS not in runner.capabilities):
         return False
-    return needed_capabilities(job) <= set(runner.capabilities)
-
-
-def needed_capabilities(job: Job) -> set[str]:
-    environments = job.work.get("suites", [job.work])
-    return {
-        protocol.IMAGES if each.get("image") else protocol.OFFLINE
-        for each in environments
-        if each.get("image") or not each.get("network", True)
-    }
+    return job.needed_capabilities <= set(runner.capabilities)
 
 
 def wants_gpu(job: Job) -> bool:

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import lifecycle
+from dgl_bot.builds import lifecycle, turns
 from dgl_bot.reports import causes
 from dgl_bot.store import locks
 from dgl_bot.store.models import Attempt, Runner, Token
@@ -70,6 +70,6 @@ def note_status(bot: Bot, token: Token, status: Status) -> bool:
         if runner is None:
             return False
         if runner.paused and not status.paused:
-            change.wake.add(lifecycle.JOBS_TOPIC)
+            change.wake.add(turns.JOBS_TOPIC)
         runner.paused, runner.seen_at = status.paused or None, change.now
         return True

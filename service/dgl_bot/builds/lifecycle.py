@@ -1,14 +1,14 @@
 """Every change of state of a build, a job or an attempt. Each runs inside the caller's transaction,
 which holds the lock of the build's pull request."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 
-from dgl_bot.bot import Bot, Change
+from dgl_bot.bot import Change
 from dgl_bot.builds import announce, bisecting, capacity, turns
+from dgl_bot.builds.capacity import served_test
 from dgl_bot.reports import bisection, causes
 from dgl_bot.store.models import (
     UNFINISHED,
@@ -24,14 +24,10 @@ from dgl_bot.store.models import (
     Repository,
     Runner,
 )
+from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner.protocol import Result
 
-JOBS_TOPIC = turns.JOBS_TOPIC
 MAX_ATTEMPTS = 3
-
-
-def attempt_topic(attempt_id: int) -> str:
-    return f"attempt:{attempt_id}"
 
 
 def unfinished_builds(change: Change, pull: Pull, command: str | None = None) -> Sequence[Build]:
@@ -148,37 +144,6 @@ def check_runners(change: Change, build: Build) -> None:
         announce.no_runner(change, build, untold)
 
 
-def served_test(bot: Bot, session: Session, now: float) -> Callable[[Job], bool]:
-    """The runner that last served a job's queue mostly will do, which spares loading all the others."""
-    last_runner = cache(partial(turns.last_runner, session))
-    all_runners = cache(partial(capacity.expected_runners, bot, session, now))
-
-    def is_served(job: Job) -> bool:
-        last = last_runner(job.queue)
-        if last and capacity.is_online(last, now) and capacity.is_served(job, [last], bot.settings):
-            return True
-        return capacity.is_served(job, all_runners(), bot.settings)
-
-    return is_served
-
-
-def prerequisites(job: Job) -> list[Job]:
-    """All that a job needs, directly or not, each after what it needs itself."""
-    if not job.needs:
-        return []
-    by_name = {other.name: other for other in job.build.jobs}
-    found: dict[str, Job] = {}
-
-    def visit(names: list[str]) -> None:
-        for name in names:
-            if name not in found:
-                visit(by_name[name].needs)
-                found[name] = by_name[name]
-
-    visit(job.needs)
-    return list(found.values())
-
-
 def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
     _end_job(change, job, status, reason, message)
     if status == "failed" and job.build.fail_fast:
@@ -191,7 +156,7 @@ def _advance(change: Change, build: Build) -> None:
     for job in build.jobs:
         if job.status != "waiting":
             continue
-        needed = prerequisites(job)
+        needed = job.prerequisites
         if blocker := next((other for other in needed if other.status in ("failed", "error")), None):
             _end_job(change, job, "skipped", "needs", causes.did_not_pass(blocker.name))
         elif not any(other.status in UNFINISHED for other in needed):

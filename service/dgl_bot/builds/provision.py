@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import attempts, planning
+from dgl_bot.builds import attempts
 from dgl_bot.builds.mirror import Mirror
 from dgl_bot.git import git, git_bytes, git_environment
+from dgl_bot.planning.sources import fetch_again
 
 _SILENCE = 1.0
 
@@ -96,5 +97,5 @@ def source_for(bot: Bot, attempt_id: int) -> Source | None:
     if not mirror.has_all(needed):
         with bot.db.read() as session:
             build = attempts.running(session, attempt_id).job.build
-        planning.fetch_again(bot, build, build.pull.number if build.pull else None)
+        fetch_again(bot, build, build.pull.number if build.pull else None)
     return Source(mirror, needed, base)

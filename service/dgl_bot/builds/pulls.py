@@ -8,9 +8,11 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import announce, inbox, lifecycle, trust
-from dgl_bot.builds.planning import Sources, UnbuildableError, plan_pull
 from dgl_bot.forges.protocol import NotFoundError, PullChanged, PullRequest
 from dgl_bot.insight.hints import find_hints
+from dgl_bot.planning.ci import plan_pull
+from dgl_bot.planning.errors import UnbuildableError
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, greeting
 from dgl_bot.store import locks
 from dgl_bot.store.models import Pull, Repository

@@ -2,12 +2,13 @@
 
 import json
 
-from dgl_bot.builds import DeclinedError
-from dgl_bot.builds.planning import Sources, errors_into, job_timeout
 from dgl_bot.commands.model import Run
 from dgl_bot.files.instances import Instance
 from dgl_bot.files.pipeline import Pipeline
 from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.planning.ci import job_timeout
+from dgl_bot.planning.errors import DeclinedError, errors_into
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import replies
 from dgl_bot.store.models import BASE_SUFFIX, Build, Job
 

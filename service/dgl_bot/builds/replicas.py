@@ -16,10 +16,9 @@ from dgl_bot.store import migrations
 from dgl_bot.store.blobs import OWNER, PROOFS
 from dgl_bot.store.database import UnusableDatabaseError, retried
 from dgl_bot.store.models import Attempt, Replica, SigningKey
+from dgl_bot.store.models.replicas import ABSENT
 
 BEAT = 3
-ABSENT = 12
-"""After so long a silence a replica no longer leads."""
 GONE = 45
 """After so long its work in hand is taken over. A call to a forge that it had begun has timed out by then."""
 _LOCK = "replicas"

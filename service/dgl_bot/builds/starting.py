@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from sqlalchemy import Select, select
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import DeclinedError, bisecting, lifecycle, planning, trust
+from dgl_bot.builds import lifecycle, trust
 from dgl_bot.builds.capacity import Offer
 from dgl_bot.builds.regression import plan_run
 from dgl_bot.commands.model import Bisect, Ci, Retry, Run
 from dgl_bot.files.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.planning import ci
+from dgl_bot.planning.bisection import plan_bisection
+from dgl_bot.planning.errors import DeclinedError
+from dgl_bot.planning.retry import plan_retry, restore
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import bisection, replies
 from dgl_bot.store import locks
 from dgl_bot.store.models import Bisection, Build, Pull
@@ -94,7 +99,7 @@ def _check_approval(request: Request, sha: str | None, for_run: bool) -> bool:
 
 def _ci(request: Request, sha: str | None) -> Build:
     trusted = _check_approval(request, sha, for_run=False)
-    build, _ = planning.plan_pull(planning.Sources(request.bot, request.repo), request.now, trusted)
+    build, _ = ci.plan_pull(Sources(request.bot, request.repo), request.now, trusted)
     if build is None:
         raise DeclinedError(replies.no_stages(request.bot.settings.name))
     return build
@@ -110,16 +115,14 @@ def _instance(request: Request, name: str) -> Instance:
 def _run(request: Request, command: Run, sha: str | None) -> Build:
     instance = _instance(request, command.instance)
     trusted = _check_approval(request, sha, for_run=True)
-    return plan_run(planning.Sources(request.bot, request.repo), request.now, trusted, command, instance)
+    return plan_run(Sources(request.bot, request.repo), request.now, trusted, command, instance)
 
 
 def _bisect(request: Request, command: Bisect) -> Planned:
     instance = _instance(request, command.instance)
     if not trust.is_trusted(request.bot, request.repo, request.now):
         raise DeclinedError(bisection.UNTRUSTED)
-    build, commits = bisecting.plan(
-        planning.Sources(request.bot, request.repo), request.now, command, instance
-    )
+    build, commits = plan_bisection(Sources(request.bot, request.repo), request.now, command, instance)
     return Planned(build, Bisection(commits=commits))
 
 
@@ -141,6 +144,6 @@ def _retry(request: Request) -> Build:
             raise DeclinedError(replies.retry_outdated(name, last, now.head_sha))
         if not has_a_failure(last):
             raise DeclinedError(replies.nothing_failed(name, last))
-        build = planning.plan_retry(last)
-    planning.restore(request.bot, build, now)
+        build = plan_retry(last)
+    restore(request.bot, build, now)
     return build

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle, turns
+from dgl_bot.builds.capacity import served_test
 from dgl_bot.reports import causes
 from dgl_bot.store import locks
 from dgl_bot.store.database import retried
@@ -30,7 +31,7 @@ _WITH_ATTEMPTS = selectinload(Build.jobs).selectinload(Job.attempts)
 def sweep(bot: Bot) -> None:
     now = bot.clock()
     with bot.db.read() as session:
-        is_served = lifecycle.served_test(bot, session, now)
+        is_served = served_test(bot, session, now)
         due = {*session.scalars(_LAPSED, {"now": now}), *_overrunning(session, now)}
         for head in turns.heads(session):
             due.update(_misjudged(bot, session, head, is_served(head), now))

@@ -15,10 +15,11 @@ from sqlalchemy.exc import IntegrityError
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle, regression
 from dgl_bot.builds.capacity import Offer
-from dgl_bot.builds.planning import Sources, UnbuildableError, errors_into
 from dgl_bot.files.pipeline import Pipeline
 from dgl_bot.forges.protocol import ForgeError
 from dgl_bot.git import GitError, git
+from dgl_bot.planning.errors import UnbuildableError, errors_into
+from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes
 from dgl_bot.store import locks
 from dgl_bot.store.models import UNFINISHED, BenchmarkRecord, Build, HistoryRun, Job, Repository

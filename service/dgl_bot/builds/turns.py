@@ -15,7 +15,6 @@ from sqlalchemy import ScalarSelect, Select, bindparam, func, select
 from sqlalchemy.orm import Session, aliased, joinedload
 
 from dgl_bot.bot import Change
-from dgl_bot.builds.eligibility import needed_capabilities
 from dgl_bot.builds.grants import secrets_for
 from dgl_bot.files.settings import Settings
 from dgl_bot.store.models import Attempt, Job, Runner
@@ -27,7 +26,7 @@ def _queue_of(job: Job, settings: Settings) -> str:
     """All that `eligibility` asks of a job. Were something missing, a job could hold up those behind it."""
     traits = [
         *(job.build.repo, job.build.trusted, job.labels, job.instance, job.work["kind"]),
-        *(sorted(needed_capabilities(job)), bool(secrets_for(settings, job))),
+        *(sorted(job.needed_capabilities), bool(secrets_for(settings, job))),
     ]
     return hashlib.blake2b(json.dumps(traits).encode(), digest_size=12).hexdigest()
 

@@ -86,7 +86,7 @@ def _stores(config: Path | None) -> "Iterator[tuple[Settings, Database, Blobs]]"
     from dgl_bot.bot import explaining_database
     from dgl_bot.files.settings import read_settings
     from dgl_bot.store.backup import BackupError
-    from dgl_bot.store.blobs import open_blobs
+    from dgl_bot.store.blob_factory import open_blobs
     from dgl_bot.store.database import Database, UnusableDatabaseError
 
     with failing_on(BackupError, UnusableDatabaseError):

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import announce, capacity, lifecycle
-from dgl_bot.builds.eligibility import can_take, needed_capabilities
+from dgl_bot.builds.eligibility import can_take
 from dgl_bot.fleet import sites
 from dgl_bot.reports import machines as words
 from dgl_bot.store import locks
@@ -95,7 +95,7 @@ def _next_step(bot: Bot, machine: Machine, now: float) -> Callable[[Change, Mach
     ):
         return partial(_end, ending="unneeded")
     for runner in machine.runners:
-        if lacking := needed_capabilities(machine.job) - set(runner.capabilities):
+        if lacking := machine.job.needed_capabilities - set(runner.capabilities):
             return partial(_fail, ending="refused", message=words.incapable(machine.instance, lacking))
     is_late = now - (launched_at or machine.created_at) >= machine.start_timeout
     if is_late and now - bot.started_at >= capacity.TIME_TO_RECONNECT:

@@ -3,7 +3,7 @@
 import re
 
 from dgl_bot.store.log_lines import ESCAPES
-from dgl_runner.joblog import PREFIX
+from dgl_runner.protocol import PREFIX
 
 TAIL_BYTES = 256 * 1024
 _MAX_LINES = 30

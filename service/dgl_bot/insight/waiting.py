@@ -9,8 +9,8 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import capacity, lifecycle, turns
-from dgl_bot.builds.eligibility import can_take, needed_capabilities
+from dgl_bot.builds import capacity, turns
+from dgl_bot.builds.eligibility import can_take
 from dgl_bot.builds.grants import secrets_for
 from dgl_bot.files.settings import Settings
 from dgl_bot.reports import waits
@@ -78,7 +78,7 @@ def _explain(bot: Bot, session: Session, jobs: Sequence[Job]) -> list[Wait]:
 
 def _why(job: Job, online: list[RunnerState], settings: Settings) -> tuple[WaitReason, str]:
     if job.status == "waiting":
-        return "needs", waits.needs([j.name for j in lifecycle.prerequisites(job) if j.status in UNFINISHED])
+        return "needs", waits.needs([j.name for j in job.prerequisites if j.status in UNFINISHED])
     able = [state for state in online if can_take(state.runner, job, settings)]
     if any(_has_room(state, job) for state in able):
         return "next", waits.NEXT
@@ -95,7 +95,7 @@ def _why(job: Job, online: list[RunnerState], settings: Settings) -> tuple[WaitR
         return "untrusted", waits.untrusted(job.labels)
     if paused := [runner.name for runner in fitting if runner.paused]:
         return "paused", waits.paused(paused)
-    return "unable", waits.unable(job.labels, needed_capabilities(job), bool(secrets_for(settings, job)))
+    return "unable", waits.unable(job.labels, job.needed_capabilities, bool(secrets_for(settings, job)))
 
 
 def _has_room(state: RunnerState, job: Job) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dgl_bot.builds.eligibility import needed_capabilities
 from dgl_bot.reports.units import duration
 from dgl_bot.store.models import Job
 
@@ -16,7 +15,7 @@ def _labels(labels: Sequence[str]) -> str:
 
 
 def runner_for(job: Job) -> str:
-    needed = needed_capabilities(job)
+    needed = job.needed_capabilities
     tools = "".join(f" and {words}" for capability, words in _TOOLS.items() if capability in needed)
     secrets = " that may hold secrets" if job.work.get("secrets") else ""
     trust = secrets if job.build.trusted else " that takes untrusted code"

@@ -106,11 +106,6 @@ class Database:
         with self._writers, (self.writer if durably else self._hasty_writer).begin() as connection:
             yield connection
 
-    def migrate(self, revision: str = "head") -> None:
-        from dgl_bot.store import migrations
-
-        migrations.migrate(self, revision)
-
 
 def be_alone(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":

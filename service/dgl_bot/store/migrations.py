@@ -23,7 +23,7 @@ def format_of(connection: Connection) -> str | None:
     return found
 
 
-def migrate(db: Database, revision: str) -> None:
+def migrate(db: Database, revision: str = "head") -> None:
     with db.engine.connect() as connection:
         if format_of(connection) == formats()[-1]:
             return

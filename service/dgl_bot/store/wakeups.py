@@ -12,6 +12,11 @@ def build_topic(build_id: int) -> str:
     return f"build:{build_id}"
 
 
+def attempt_topic(attempt_id: int) -> str:
+    """Sent when the attempt ends."""
+    return f"attempt:{attempt_id}"
+
+
 class Bell:
     """Wakes one of the threads that wait, or else the next that comes to. The others wake in their time."""
 

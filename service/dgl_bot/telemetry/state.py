@@ -13,8 +13,9 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import capacity, replicas, turns
+from dgl_bot.builds import capacity, turns
 from dgl_bot.store.models import Announcement, Attempt, Delivery, Job, Machine, Replica
+from dgl_bot.store.models.replicas import ABSENT
 
 
 @dataclass
@@ -47,7 +48,7 @@ class State:
         running = session.scalars(select(func.count(Attempt.id)).filter_by(status="running")).one()
         yield _gauge("jobs_running", "Jobs on a runner", running)
         yield self._machines(session)
-        present = select(func.count()).where(Replica.seen_at > now - replicas.ABSENT)
+        present = select(func.count()).where(Replica.seen_at > now - ABSENT)
         yield _gauge("replicas", "Replicas heard from lately", session.scalars(present).one())
 
     def _machines(self, session: Session) -> Metric:

@@ -16,7 +16,7 @@ from dgl_bot.web import terminal
 from dgl_bot.web.frame import build_page
 from dgl_bot.web.inputs import Number, Text
 from dgl_bot.web.rendering import PageRoute, TheView
-from dgl_runner.joblog import PREFIX
+from dgl_runner.protocol import PREFIX
 
 router = APIRouter(route_class=PageRoute)
 WINDOW = 500

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from dgl_bot.store.models.access import Runner
 from dgl_bot.store.models.table import Table
 from dgl_bot.store.types import partial_index
-from dgl_runner.protocol import Side
+from dgl_runner.protocol import IMAGES, OFFLINE, Side
 
 BuildKind = Literal["ci", "regression", "bisect"]
 BuildStatus = Literal["queued", "running", "succeeded", "failed", "overrun", "cancelled", "error"]
@@ -210,6 +210,31 @@ class Job(Table):
     @property
     def last_attempt(self) -> "Attempt | None":
         return self.executed.attempts[-1] if self.executed.attempts else None
+
+    @property
+    def prerequisites(self) -> list["Job"]:
+        """All that it needs, directly or not, each after what it needs itself."""
+        if not self.needs:
+            return []
+        by_name = {other.name: other for other in self.build.jobs}
+        found: dict[str, Job] = {}
+
+        def visit(names: list[str]) -> None:
+            for name in names:
+                if name not in found:
+                    visit(by_name[name].needs)
+                    found[name] = by_name[name]
+
+        visit(self.needs)
+        return list(found.values())
+
+    @property
+    def needed_capabilities(self) -> set[str]:
+        return {
+            IMAGES if environment.get("image") else OFFLINE
+            for environment in self.work.get("suites", [self.work])
+            if environment.get("image") or not environment.get("network", True)
+        }
 
 
 class Attempt(Table):

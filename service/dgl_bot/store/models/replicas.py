@@ -7,6 +7,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from dgl_bot.store.models.table import Table
 
+ABSENT = 12
+"""After so many seconds of silence a replica no longer leads."""
+
 
 class Replica(Table):
     """One process of the service."""
