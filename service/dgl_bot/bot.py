@@ -11,21 +11,21 @@ from sqlalchemy import Select, bindparam, event, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from dgl_bot.builds.mirror import Mirror
-from dgl_bot.builds.shared_mirror import SharedMirror
 from dgl_bot.files.settings import RepositorySettings, Settings
 from dgl_bot.forges.gitea import Gitea
 from dgl_bot.forges.github import GitHub
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import Forge
 from dgl_bot.links import Links
+from dgl_bot.mirrors.mirror import Mirror
+from dgl_bot.mirrors.shared import SharedMirror
 from dgl_bot.store import locks
 from dgl_bot.store.blob_factory import open_blobs
 from dgl_bot.store.database import Database, UnusableDatabaseError, is_alone, lock
 from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import Attempt, Build, Job, Pull, Repository, SigningKey
 from dgl_bot.store.wakeups import Wakeups, build_topic
-from dgl_bot.telemetry.events import Events
+from dgl_bot.telemetry.metrics import Metrics
 
 EVERYTHING = "*"
 """What the one replica leads that sweeps and prunes."""
@@ -86,7 +86,7 @@ class Change:
     def note_flush(self) -> None:
         for row in (*self.session.new, *self.session.dirty):
             if isinstance(row, Build | Job | Attempt):
-                self.afterwards += self.bot.events.of_flushed(row)
+                self.afterwards += self.bot.metrics.of_flushed(row)
             if isinstance(row, Build | Job):
                 self.wake.add(build_topic(row.id if isinstance(row, Build) else row.build_id))
 
@@ -113,7 +113,7 @@ class Bot:
         self.replica = secrets.token_hex(8)
         self.led: frozenset[str] = frozenset()
         self.beaten_at: float | None = None
-        self.events = Events()
+        self.metrics = Metrics()
         self.db, self._owns_db = db or open_database(settings), db is None
         self.blobs = open_blobs(settings.blobs)
         self.wakeups = Wakeups()

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from dgl_bot.server import Server, listen
+from dgl_bot.server.process import Server, listen
 from tests.browser.scene import Scene
 from tests.service import kits
 from tests.service.world import World

@@ -2,7 +2,7 @@
 
 import random
 
-from dgl_bot.builds import watcher
+from dgl_bot.handlers import polling
 from tests.service.world import Runner
 from tests.support.history import add_series
 from tests.support.repository import Repository
@@ -142,7 +142,7 @@ class Scene:
     def push(self, branch, parent=None):
         if branch:
             self.git.commit(branch, {"change.txt": str(self._chance.random())}, parent)
-        watcher.poll(self.world.bot, REPO)
+        polling.poll(self.world.bot, REPO)
         self.world.settle()
 
     def _post(self, path, **body):

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from dgl_bot.api import limits, source
-from dgl_bot.builds import conversation
 from dgl_bot.commands import parser
 from dgl_bot.files import fields, path_filter, pipeline, reader, secrets
 from dgl_bot.forges import webhooks
+from dgl_bot.handlers import comments
 from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
 from dgl_bot.starter import asv_config, checkout
@@ -21,8 +21,8 @@ IN_THE_CODE = {
     "A comment with commands": [parser.MAX_COMMENT_CHARS, parser.MAX_COMMENT_LINES, parser.MAX_COMMANDS],
     "A command": [parser.MAX_LINE_CHARS],
     "Commands from one person in a repository": [
-        conversation._HOURLY_FOR_DEVELOPERS,
-        conversation._HOURLY_FOR_OTHERS,
+        comments._HOURLY_FOR_DEVELOPERS,
+        comments._HOURLY_FOR_OTHERS,
     ],
     "An item of `<tests>` or `exclude`": [selection.MAX_ITEM_CHARS],
     "A bisection": [MAX_COMMITS],

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import zstandard
 
-from dgl_bot.builds.mirror import Mirror
-from dgl_bot.builds.provision import Source
+from dgl_bot.dispatch.source import Source
+from dgl_bot.mirrors.mirror import Mirror
 from dgl_runner import protocol
 
 TOKEN = "runner-token-7c1d"

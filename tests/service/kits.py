@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
 from sqlalchemy import event
 
-from dgl_bot.app import create_app
+from dgl_bot.server.app import create_app
 from dgl_bot.store.database import Database
 from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import Table

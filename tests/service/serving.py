@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from dgl_bot.server import listen
+from dgl_bot.server.process import listen
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from dgl_bot import cli
 from dgl_bot.api.cookies import LIFETIME
-from dgl_bot.builds.retention import Retention
+from dgl_bot.maintenance.retention import Retention
 from dgl_bot.store.models import SignIn, Token
 from dgl_runner import protocol
 from tests.service.visits import (

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from dgl_bot.builds.tracking import Schedules
+from dgl_bot.analysis.change_points import find_steps
 from dgl_bot.files.pipeline import read_pipeline
 from dgl_bot.files.reader import FileError
-from dgl_bot.insight.change_points import find_steps
+from dgl_bot.handlers.history_runs import Schedules
 from tests.service.world import HARDWARE, REPO, benchmark
 
 SERIES = f"/repos/{REPO}/series"

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from dgl_bot.builds import bisecting
-from dgl_bot.insight.bisection import Commit, Search, judge
+from dgl_bot.analysis.bisection_search import Commit, Search, judge
+from dgl_bot.builds import bisection
 from dgl_bot.store.models import BenchmarkRecord
 from tests.service.world import HARDWARE, benchmark, details_of, status_of
 
@@ -179,7 +179,7 @@ def test_what_cannot_be_bisected_is_refused_with_the_reason(world, monkeypatch):
     assert "only suites of kind `tests`" in answer("cpu unit")
     assert "`same` already has every commit" in answer("cpu kernel same")
     assert "shares no history with `apart`" in answer("cpu kernel apart")
-    monkeypatch.setattr(bisecting, "MAX_COMMITS", 2)
+    monkeypatch.setattr(bisection, "MAX_COMMITS", 2)
     assert "more than 2 commits follow `main`" in answer("cpu kernel")
     pull = world.github.open_pull(author="outsider", fork=True)
     world.reply()

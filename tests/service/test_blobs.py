@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from dgl_bot.builds import replicas
-from dgl_bot.builds.retention import Retention
 from dgl_bot.files.reader import FileError
 from dgl_bot.files.settings import read_settings
+from dgl_bot.maintenance import replicas
+from dgl_bot.maintenance.retention import Retention
 from dgl_bot.store.backup import back_up, restore
 from dgl_bot.store.blob_factory import open_blobs
 from dgl_bot.store.blobs import BlobsUnavailableError

@@ -15,7 +15,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from dgl_bot.builds import sweeper
+from dgl_bot.maintenance import sweeper
 from tests.service import build_model as model
 from tests.service.world import REPO, World, status_of
 from tests.support.github import signed

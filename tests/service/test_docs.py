@@ -13,12 +13,12 @@ import typer
 from starlette.routing import Match
 
 from dgl_bot import cli as service_cli
-from dgl_bot.app import create_app
 from dgl_bot.commands.model import Invalid
 from dgl_bot.commands.parser import parse
 from dgl_bot.files.check import check
 from dgl_bot.files.pipeline import Pipeline
 from dgl_bot.files.settings import Settings
+from dgl_bot.server.app import create_app
 from dgl_runner import cli as runner_cli
 from tests.support.manual import MANUAL, ROOT, Page
 

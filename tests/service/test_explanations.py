@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from dgl_bot.insight.excerpt import telling_lines
+from dgl_bot.analysis.log_excerpt import telling_lines
 from dgl_bot.reports import markdown as md
 from tests.service.world import ONE_STAGE, benchmark, case, details_of, status_of
 

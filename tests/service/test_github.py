@@ -4,10 +4,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from dgl_bot.builds import watcher
 from dgl_bot.files.reader import FileError
 from dgl_bot.forges.github import _api_url
 from dgl_bot.forges.protocol import UnavailableError
+from dgl_bot.handlers import polling
 from tests.service.world import ONE_STAGE, REPO, status_of
 from tests.support.github_description import description
 from tests.support.prerequisites import public_data
@@ -295,5 +295,5 @@ def test_polling_a_quiet_repository_costs_only_not_modified_answers(world):
     world.poll()
     world.github.requests.clear()
     world.clock.now += 30
-    watcher.poll(world.bot, REPO)
+    polling.poll(world.bot, REPO)
     assert [status for _, _, status in world.github.requests] == [304] * 4

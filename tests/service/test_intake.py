@@ -5,15 +5,15 @@ import pytest
 from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
-from dgl_bot.builds import inbox, intake
 from dgl_bot.forges.protocol import PullChanged
+from dgl_bot.messages import group_commit, inbox
 from dgl_bot.store.models import Delivery
 from tests.service.world import REPO
 
 
 def accept_together(world, ids):
     async def together():
-        calls = (intake.accept(world.bot, inbox.Arrival(REPO, PullChanged(1), each)) for each in ids)
+        calls = (group_commit.accept(world.bot, inbox.Arrival(REPO, PullChanged(1), each)) for each in ids)
         return await asyncio.gather(*calls, return_exceptions=True)
 
     world.expects_failures = True
@@ -56,10 +56,10 @@ def test_deciding_gives_way_to_a_burst_but_only_at_its_start(monkeypatch, lastin
     def sleep(seconds):
         clock.now += min(seconds, 0.05)
         if clock.now <= 100 + lasting:
-            intake.note_crowd(bot)
+            group_commit.note_crowd(bot)
 
-    monkeypatch.setattr(intake, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
-    intake.note_crowd(bot)
-    intake.give_way(bot)
-    intake.give_way(bot)
+    monkeypatch.setattr(group_commit, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
+    group_commit.note_crowd(bot)
+    group_commit.give_way(bot)
+    group_commit.give_way(bot)
     assert clock.now - 100 == pytest.approx(waited, abs=0.06)

@@ -1,8 +1,8 @@
 import pytest
 
-from dgl_bot.builds import watcher
 from dgl_bot.files.check import check
 from dgl_bot.git import git
+from dgl_bot.handlers import polling
 from tests.service.world import ONE_STAGE, status_of
 
 PULLS = "/api/v1/repos/me/loader/pulls"
@@ -13,7 +13,7 @@ def local(world):
     world.start(ONE_STAGE, repositories={"me/loader": {"forge": "local", "path": "github.git"}})
     world.admin = world.token("admin", name="maintainer")
     world.github.repository.commit("topic", {"a.txt": "1"}, parent="main")
-    watcher.poll(world.bot, "me/loader")
+    polling.poll(world.bot, "me/loader")
     return world
 
 
@@ -22,7 +22,7 @@ def post(world, path, headers=None, **body):
 
 
 def thread(world):
-    watcher.poll(world.bot, "me/loader")
+    polling.poll(world.bot, "me/loader")
     return [
         (comment["author"], comment["body"])
         for comment in world.get("/repos/me/loader/pulls/1/comments")["items"]
@@ -51,7 +51,7 @@ def test_a_pair_of_branches_is_a_pull_request_and_a_moved_branch_a_push(local):
 
 def test_a_commit_on_the_default_branch_is_built(local):
     sha = local.github.repository.commit("main", {"b.txt": "1"})
-    watcher.poll(local.bot, "me/loader")
+    polling.poll(local.bot, "me/loader")
     assert local.runner.claim().commit == sha
 
 

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from dgl_bot.builds import mirror as module
-from dgl_bot.builds import provision
-from dgl_bot.builds.mirror import Mirror
+from dgl_bot.dispatch import source
 from dgl_bot.git import GitError, git, refs
+from dgl_bot.mirrors import mirror as module
+from dgl_bot.mirrors.mirror import Mirror
 from tests.support.repository import Repository
 
 
@@ -67,8 +67,8 @@ def test_after_some_weeks_only_the_wanted_commits_are_left(mirror, forge):
 
 def test_signs_of_life_may_precede_a_pack_and_a_failure_says_why(mirror, forge, monkeypatch):
     head = fetch_pull(mirror, forge, 1)
-    monkeypatch.setattr(provision, "_SILENCE", 0)
-    answer = b"".join(provision.Source(mirror, [head]).pack([]))
+    monkeypatch.setattr(source, "_SILENCE", 0)
+    answer = b"".join(source.Source(mirror, [head]).pack([]))
     assert answer.lstrip(b"#\n").startswith(f"{forge.sha('main')} refs/heads/main\n\nPACK".encode())
-    failure = b"".join(provision.Source(mirror, ["1" * 40]).pack([]))
+    failure = b"".join(source.Source(mirror, ["1" * 40]).pack([]))
     assert failure.lstrip(b"#\n") == b"!git pack-objects failed: fatal: bad object " + b"1" * 40 + b"\n"

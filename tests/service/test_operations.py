@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import func, select
 from typer.testing import CliRunner
 
-from dgl_bot.builds.retention import Retention
 from dgl_bot.cli import app
+from dgl_bot.maintenance.retention import Retention
 from dgl_bot.store.blobs import new_key
 from dgl_bot.store.database import Database, UnusableDatabaseError
 from dgl_bot.store.models import Announcement, CaseRecord, Delivery, Flake, Pin, Table

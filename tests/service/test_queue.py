@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import event, insert, select, text
 
-from dgl_bot.builds import lifecycle, queue, turns, waiting
+from dgl_bot.builds import lifecycle
+from dgl_bot.dispatch import claims, long_poll
+from dgl_bot.scheduling.queue import places as queue_places
 from dgl_bot.store.models import Announcement, Attempt, Build, Job, Pull
 from dgl_runner import protocol
 from tests.service.world import ONE_STAGE, REPO
@@ -41,7 +43,7 @@ def test_pull_requests_and_repositories_take_turns_and_each_job_knows_its_place(
     start_branch_build(world, "lab/tool", 3)
     start_branch_build(world, "lab/tool", 2, ["gpu"])
     with world.bot.db.read() as session:
-        places = turns.places(session)
+        places = queue_places(session)
 
     order = [subject(attempt).removeprefix(REPO) for attempt in iter(world.runner.claim, None)]
     tool = "lab/tool main"
@@ -66,9 +68,9 @@ def test_a_stream_of_new_pull_requests_starves_no_old_one_and_a_lost_job_goes_fi
 def test_a_new_job_calls_one_waiting_runner_that_can_take_it(world, monkeypatch):
     world.start(stages(2))
     runners = [world.add_runner(label) for label in ("gpu", "gpu", "cpu", "cpu", "cpu", "cpu")]
-    tries, claim = [], queue.claim
-    monkeypatch.setattr(queue, "claim", lambda *given: tries.append(given[2].runner_id) or claim(*given))
-    monkeypatch.setattr(waiting, "_LOOK_AGAIN", 600)
+    tries, claim = [], claims.claim
+    monkeypatch.setattr(claims, "claim", lambda *given: tries.append(given[2].runner_id) or claim(*given))
+    monkeypatch.setattr(long_poll, "_LOOK_AGAIN", 600)
 
     def wait(runner):
         body = {"runner_id": runner.id, "claim_id": "x", "wait": 60}
@@ -79,7 +81,7 @@ def test_a_new_job_calls_one_waiting_runner_that_can_take_it(world, monkeypatch)
         for runner in runners:
             replies.append(pool.submit(wait, runner))
             eventually(
-                lambda: len(getattr(waiting._rooms.get(world.bot), "waiters", ())) == len(replies), "a seat"
+                lambda: len(getattr(long_poll._rooms.get(world.bot), "waiters", ())) == len(replies), "a seat"
             )
         world.open_pull()
         eventually(lambda: sum(reply.done() for reply in replies) == 2, "two assignments")

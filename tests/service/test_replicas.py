@@ -7,9 +7,13 @@ import pytest
 from sqlalchemy import func, select, text
 
 from dgl_bot.bot import EVERYTHING
-from dgl_bot.builds import attempts, inbox, lifecycle, outbox, queue, replicas, shared_mirror
+from dgl_bot.builds import lifecycle
+from dgl_bot.dispatch import attempts, claims
 from dgl_bot.forges.protocol import PullChanged
 from dgl_bot.git import git
+from dgl_bot.maintenance import replicas
+from dgl_bot.messages import inbox, outbox
+from dgl_bot.mirrors import shared
 from dgl_bot.store import locks, migrations
 from dgl_bot.store.database import UnusableDatabaseError
 from dgl_bot.store.models import Attempt, Build, Delivery, Pin, Runner
@@ -43,7 +47,7 @@ def claim(bot, runner, claim_id="x"):
     """Beside the routes, which serve one replica at a time here."""
     with bot.db.read() as session:
         token = session.get_one(Runner, runner.id).token
-    found = queue.claim(bot, token, protocol.Claim(runner_id=runner.id, claim_id=claim_id, wait=0))
+    found = claims.claim(bot, token, protocol.Claim(runner_id=runner.id, claim_id=claim_id, wait=0))
     return found if isinstance(found, protocol.Assignment) else None
 
 
@@ -56,7 +60,7 @@ def await_blocked(world):
 
 
 def test_any_replica_serves_a_builds_source_after_force_pushes_and_without_the_forge(world, monkeypatch):
-    monkeypatch.setattr(shared_mirror, "_LONGEST_CHAIN", 1)
+    monkeypatch.setattr(shared, "_LONGEST_CHAIN", 1)
     first, second = start_two(world)
     repository = world.github.repository
     repository.git("branch", "topic", "main")

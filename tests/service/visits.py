@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from dgl_bot.builds import watcher
+from dgl_bot.handlers import polling
 from tests.service.world import benchmark, case
 from tests.support.history import add_series
 from tests.support.repository import Repository
@@ -77,7 +77,7 @@ def marked_repository(world):
     attempt.report("failed", message=f"`{MARKUP}`", tests=[case(MARKUP, message=MARKUP, flaky=True)])
     post("/1/comments", body=f"@dgl-bot\n\n{MARKUP}")
     git.commit(MARKUP, {"a": "2"})
-    watcher.poll(world.bot, REPO)
+    polling.poll(world.bot, REPO)
     world.runner.claim().log(MARKUP)
     post("/1/comments", body="@dgl-bot bisect cpu kernel")
     profile = [{"function": MARKUP, "file": MARKUP, "line": 1, "own": True, "base": 1, "head": 2}]

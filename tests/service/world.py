@@ -9,9 +9,11 @@ import zstandard
 from sqlalchemy import select
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds import outbox, sweeper, watcher
-from dgl_bot.builds.background import Background
 from dgl_bot.files.settings import read_settings
+from dgl_bot.handlers import polling
+from dgl_bot.maintenance import sweeper
+from dgl_bot.messages import outbox
+from dgl_bot.server.background import Background
 from dgl_bot.store.models import Announcement, Delivery
 from dgl_bot.store.tokens import create_token
 from dgl_runner import protocol
@@ -154,7 +156,7 @@ class World:
             self.settle()
 
     def poll(self):
-        watcher.poll(self.bot, REPO)
+        polling.poll(self.bot, REPO)
         self.settle()
 
     def replies(self):

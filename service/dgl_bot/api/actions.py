@@ -10,11 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from dgl_bot.api import shapes
 from dgl_bot.api.access import Caller, Id, TheCaller
 from dgl_bot.api.errors import ApiError
-from dgl_bot.builds import direct, starting
 from dgl_bot.commands.model import Bisect, Ci, Retry, Run
 from dgl_bot.commands.parser import MAX_LINE_CHARS
 from dgl_bot.forges.protocol import ForgeError, NotFoundError
 from dgl_bot.git import GitError
+from dgl_bot.handlers import requests
+from dgl_bot.handlers.start_build import Starting, UnnamedCommitError
 from dgl_bot.planning.errors import DeclinedError
 
 router = APIRouter(prefix="/api/v1", tags=["builds"])
@@ -32,7 +33,7 @@ class _NewBuild(BaseModel):
 class NewCi(_NewBuild):
     command: Literal["ci", "retry"]
 
-    def typed(self) -> starting.Starting:
+    def typed(self) -> Starting:
         return Ci() if self.command == "ci" else Retry()
 
 
@@ -44,7 +45,7 @@ class NewRun(_NewBuild):
     branch: _Word | None = None
     """What to compare with. Default: the pull request's target."""
 
-    def typed(self) -> starting.Starting:
+    def typed(self) -> Starting:
         tests = ("all",) if "all" in map(str.lower, self.tests) else tuple(dict.fromkeys(self.tests))
         return (Run if self.command == "run" else Bisect)(self.instance.lower(), tests, self.branch)
 
@@ -54,7 +55,7 @@ def _refusing() -> Iterator[None]:
     try:
         yield
     except DeclinedError as error:
-        code = "needs_sha" if isinstance(error, starting.UnnamedCommitError) else "declined"
+        code = "needs_sha" if isinstance(error, UnnamedCommitError) else "declined"
         raise ApiError(409, code, str(error)) from None
     except NotFoundError:
         raise ApiError(404, "not_found", "There is no such pull request.") from None
@@ -89,7 +90,7 @@ def start_build(
     name = caller.repo(owner, repo)
     author = caller.admin(name).name
     with _refusing():
-        build_id = direct.on_pull(caller.bot, name, pull, author, new.typed(), new.sha and new.sha.lower())
+        build_id = requests.on_pull(caller.bot, name, pull, author, new.typed(), new.sha and new.sha.lower())
     return _shaped(caller, build_id)
 
 
@@ -98,14 +99,14 @@ def retry_build(caller: TheCaller, build_id: Id) -> shapes.Build:
     """A new build of this CI build's very tree, which reuses the stages that passed. It approves nothing."""
     author = _admin_of(caller, build_id)
     with _refusing():
-        return _shaped(caller, direct.retry(caller.bot, build_id, author))
+        return _shaped(caller, requests.retry(caller.bot, build_id, author))
 
 
 @router.post("/builds/{build_id}/cancel")
 def cancel_build(caller: TheCaller, build_id: Id) -> shapes.Build:
     author = _admin_of(caller, build_id)
     try:
-        direct.cancel(caller.bot, build_id, author)
+        requests.cancel(caller.bot, build_id, author)
     except DeclinedError as error:
         raise ApiError(409, "finished", str(error)) from None
     return _shaped(caller, build_id)

@@ -11,7 +11,7 @@ from dgl_bot.api import shapes, stages
 from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.paging import Page, ThePaging, page_of
-from dgl_bot.insight import listing
+from dgl_bot.queries import builds
 from dgl_bot.store.models import BenchmarkRecord, Build, BuildKind, BuildStatus, CaseRecord, Mark, Pull
 from dgl_runner.protocol import Outcome, Verdict
 
@@ -23,7 +23,7 @@ class _Archive(StreamingResponse):
 
 
 def _builds_of_pull(repo: str, number: int) -> Select[Build]:
-    return listing.with_stages().join(Pull).where(Pull.repo == repo, Pull.number == number)
+    return builds.with_stages().join(Pull).where(Pull.repo == repo, Pull.number == number)
 
 
 @router.get("/builds")
@@ -44,9 +44,9 @@ def list_builds(
     ] = None,
 ) -> Page[shapes.Build]:
     """Newest first."""
-    filters = listing.Filters(sha, status, kind, pull, branch)
+    filters = builds.Filters(sha, status, kind, pull, branch)
     with bot.db.read() as session:
-        found = listing.builds(session, caller.readable(repo), filters, paging.position, paging.limit + 1)
+        found = builds.builds(session, caller.readable(repo), filters, paging.position, paging.limit + 1)
         return page_of(found, paging.limit, lambda build: build.id, shapes.build)
 
 

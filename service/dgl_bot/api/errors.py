@@ -11,8 +11,8 @@ from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from dgl_bot.builds.attempts import AttemptOverError
-from dgl_bot.builds.outages import is_outage
+from dgl_bot.dispatch.attempts import AttemptOverError
+from dgl_bot.messages.outages import is_outage
 
 EXPECTED = (
     HTTPException,

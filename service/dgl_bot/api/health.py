@@ -8,8 +8,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from dgl_bot.api.access import TheBot
 from dgl_bot.api.errors import ApiError
+from dgl_bot.queries.gauges import Gauges
 from dgl_bot.store.models import SigningKey
-from dgl_bot.telemetry.state import State
 
 router = APIRouter(tags=["health"])
 
@@ -36,5 +36,5 @@ def readyz(bot: TheBot) -> dict[str, str]:
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(bot: TheBot) -> PlainTextResponse:
     """In Prometheus's text format."""
-    text = generate_latest(State(bot)) + generate_latest(bot.events.registry)
+    text = generate_latest(Gauges(bot)) + generate_latest(bot.metrics.registry)
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -8,13 +8,13 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dgl_bot.analysis.bisection_search import Mark
+from dgl_bot.analysis.series import change_points, points_of
 from dgl_bot.api.access import Caller, Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.paging import Page, ThePaging
 from dgl_bot.api.shapes import Shape
-from dgl_bot.builds import bisecting
-from dgl_bot.insight import history
-from dgl_bot.insight.bisection import Mark
+from dgl_bot.builds import bisection
 from dgl_bot.store import models
 from dgl_runner.protocol import MAX_NAME_CHARS, Hardware, Verdict
 
@@ -74,9 +74,9 @@ class Bisection(Shape):
 
 
 def _with_findings(session: Session, row: models.Series) -> Series:
-    shape, points = Series.model_validate(row), history.points_of(session, row)
+    shape, points = Series.model_validate(row), points_of(session, row)
     shape.latest = Point.model_validate(points[-1]) if points else None
-    shape.change_points = [ChangePoint.model_validate(each) for each in history.change_points(row, points)]
+    shape.change_points = [ChangePoint.model_validate(each) for each in change_points(row, points)]
     return shape
 
 
@@ -126,7 +126,7 @@ def list_points(
 def get_bisection(bot: TheBot, caller: TheCaller, build_id: Id) -> Bisection:
     """How far a `bisect` build has come."""
     with bot.db.read() as session:
-        found = bisecting.find(session, caller.build(session, build_id))
+        found = bisection.search_of(session, caller.build(session, build_id))
     if found is None:
         raise ApiError(404, "not_found", "This build is no bisection.")
     return Bisection(

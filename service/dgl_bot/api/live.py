@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from dgl_bot.api import cookies, shapes, stages
 from dgl_bot.api.access import Caller, Id, TheBot, TheCaller
 from dgl_bot.bot import Bot
-from dgl_bot.insight import listing
+from dgl_bot.queries import builds
 from dgl_bot.store.log_ranges import read_range
 from dgl_bot.store.models import UNFINISHED, Build, Job, Token
 from dgl_bot.store.wakeups import build_topic
@@ -123,9 +123,7 @@ class _BuildWatch:
 
     def look(self) -> ServerSentEvent | None:
         with self.bot.db.read() as session:
-            build = shapes.build(
-                session.scalars(listing.with_stages().where(Build.id == self.build_id)).one()
-            )
+            build = shapes.build(session.scalars(builds.with_stages().where(Build.id == self.build_id)).one())
         # A log that grows is no news here.
         state = build.model_dump_json(exclude={"stages": {"__all__": {"log_size"}}})
         digest = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()

@@ -9,10 +9,10 @@ from dgl_bot.api import shapes
 from dgl_bot.api.access import Caller, Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.paging import Page, ThePaging
-from dgl_bot.builds import inbox, outbox
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import Commented, PullChanged, UnavailableError
+from dgl_bot.messages import inbox, outbox
 from dgl_bot.spelling import suggestion
 from dgl_bot.store import locks
 from dgl_bot.store.models import LocalComment, LocalPull

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from dgl_bot.api import shapes
 from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.paging import Page, ThePaging, page_of
-from dgl_bot.insight import waiting
+from dgl_bot.queries import runners
 from dgl_bot.store.models import Runner
 
 router = APIRouter(prefix="/api/v1", tags=["runners"])
@@ -17,7 +17,7 @@ def list_runners(bot: TheBot, caller: TheCaller, paging: ThePaging) -> Page[shap
     caller.reader()
     repos = caller.repos
     with bot.db.read() as session:
-        found = waiting.runner_states(bot, session, paging.rows(session, Runner, waiting.present_runners()))
+        found = runners.runner_states(bot, session, paging.rows(session, Runner, runners.present_runners()))
         return page_of(found, paging.limit, lambda s: s.runner.id, lambda s: shapes.runner(s, repos))
 
 
@@ -27,7 +27,7 @@ def list_queue(
 ) -> Page[shapes.WaitingJob]:
     """The jobs that have not started, oldest first, each with why it waits."""
     with bot.db.read() as session:
-        found = waiting.waiting_jobs(bot, session, caller.readable(repo), paging.position, paging.limit + 1)
+        found = runners.waiting_jobs(bot, session, caller.readable(repo), paging.position, paging.limit + 1)
         return page_of(found, paging.limit, lambda wait: wait.job.id, shapes.waiting_job)
 
 
@@ -35,5 +35,5 @@ def list_queue(
 def list_queue_of_build(bot: TheBot, caller: TheCaller, build_id: Id) -> Page[shapes.WaitingJob]:
     """The same for one build, always on one page."""
     with bot.db.read() as session:
-        found = waiting.of_build(bot, session, caller.build(session, build_id))
+        found = runners.of_build(bot, session, caller.build(session, build_id))
         return Page(items=[shapes.waiting_job(wait) for wait in found], next=None)

@@ -9,7 +9,7 @@ from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.paging import CURSOR, Limit, Page, ThePaging, page_of
 from dgl_bot.bot import Bot
-from dgl_bot.insight import flaky, listing
+from dgl_bot.queries import builds, flaky_tests
 from dgl_bot.reports.badge import badge
 
 router = APIRouter(prefix="/api/v1/repos", tags=["repositories"])
@@ -22,7 +22,7 @@ class _Svg(Response):
 def _repository(bot: Bot, repo: str) -> shapes.Repository:
     settings = bot.settings.repositories[repo]
     with bot.db.read() as session:
-        last = listing.last_result(session, repo)
+        last = builds.last_result(session, repo)
         brief = last and shapes.BuildInBrief.of(last)
     return shapes.Repository(name=repo, forge=settings.forge, public=settings.public, last_result=brief)
 
@@ -56,14 +56,14 @@ def list_pulls(
     """Those that the bot has seen, highest number first."""
     is_open = None if state is None else state == "open"
     with bot.db.read() as session:
-        found = listing.pulls(session, caller.repo(owner, repo), is_open, paging.position, paging.limit + 1)
+        found = builds.pulls(session, caller.repo(owner, repo), is_open, paging.position, paging.limit + 1)
         return page_of(found, paging.limit, lambda row: row[0].number, lambda row: shapes.pull_request(*row))
 
 
 @router.get("/{owner}/{repo}/pulls/{pull}")
 def get_pull(bot: TheBot, caller: TheCaller, owner: str, repo: str, pull: Id) -> shapes.PullRequest:
     with bot.db.read() as session:
-        if found := listing.pull(session, caller.repo(owner, repo), pull):
+        if found := builds.pull(session, caller.repo(owner, repo), pull):
             return shapes.pull_request(*found)
     raise ApiError(404, "not_found", "The bot has seen no such pull request.")
 
@@ -74,12 +74,12 @@ def list_flaky_tests(
     caller: TheCaller,
     owner: str,
     repo: str,
-    cursor: Annotated[str | None, Query(pattern=flaky.CURSOR_PATTERN, description=CURSOR)] = None,
+    cursor: Annotated[str | None, Query(pattern=flaky_tests.CURSOR_PATTERN, description=CURSOR)] = None,
     limit: Limit = 100,
 ) -> Page[shapes.FlakyTest]:
     """The tests that both passed and failed on one tree in the last 30 days, most frequent first."""
     with bot.db.read() as session:
-        found = flaky.flaky_tests(session, caller.repo(owner, repo), bot.clock(), cursor, limit + 1)
+        found = flaky_tests.flaky_tests(session, caller.repo(owner, repo), bot.clock(), cursor, limit + 1)
         return page_of(found, limit, lambda test: test.cursor, shapes.flaky_test)
 
 
@@ -93,6 +93,6 @@ def get_badge(
 ) -> Response:
     """The last result of CI on the default branch, as an image for a README."""
     with bot.db.read() as session:
-        last = listing.last_result(session, caller.repo(owner, repo))
+        last = builds.last_result(session, caller.repo(owner, repo))
     # Forges serve a README's images through a cache of their own, which obeys this.
     return _Svg(badge(label, last.status if last else None), headers={"Cache-Control": "private, no-cache"})

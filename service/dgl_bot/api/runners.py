@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from dgl_bot.api.access import Id, RunnerToken, Secret, TheBot, same_secret
 from dgl_bot.api.errors import ApiError, invalid
 from dgl_bot.api.limits import allow_body
-from dgl_bot.builds import attempts, enrolment, queue, waiting
-from dgl_bot.builds.assignment import received_artifacts
+from dgl_bot.dispatch import attempts, claims, long_poll, registration
+from dgl_bot.dispatch.assignment import received_artifacts
 from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner import protocol
 
@@ -57,13 +57,13 @@ async def hello(bot: TheBot, token: RunnerToken, request: Request) -> protocol.W
             )
             raise ApiError(409, "protocol_mismatch", advice)
         return await run_in_threadpool(
-            enrolment.welcome, bot, token, protocol.Hello.model_validate_json(body)
+            registration.welcome, bot, token, protocol.Hello.model_validate_json(body)
         )
     except ValidationError as error:
         raise invalid(error) from None
-    except enrolment.LabelsRefusedError as error:
+    except registration.LabelsRefusedError as error:
         raise ApiError(403, "labels_refused", str(error)) from None
-    except enrolment.TokenSpentError:
+    except registration.TokenSpentError:
         raise ApiError(403, "token_spent", "This token was for one job, and is spent.") from None
 
 
@@ -73,7 +73,7 @@ def _unknown_runner() -> ApiError:
 
 @router.post("/status", status_code=204)
 def status(bot: TheBot, token: RunnerToken, body: protocol.Status) -> None:
-    if not enrolment.note_status(bot, token, body):
+    if not registration.note_status(bot, token, body):
         raise _unknown_runner()
 
 
@@ -82,10 +82,10 @@ async def claim(
     bot: TheBot, token: RunnerToken, request: Request, body: protocol.Claim
 ) -> protocol.Assignment | Response:
     try:
-        return await waiting.claim(bot, token, body, request.is_disconnected) or Response(status_code=204)
-    except waiting.StoppingError:
+        return await long_poll.claim(bot, token, body, request.is_disconnected) or Response(status_code=204)
+    except long_poll.StoppingError:
         raise ApiError(503, "stopping", "The service is stopping.") from None
-    except queue.UnknownRunnerError:
+    except claims.UnknownRunnerError:
         raise _unknown_runner() from None
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from dgl_bot.insight import flaky, waiting
+from dgl_bot.queries import flaky_tests, runners
 from dgl_bot.reports.statuses import status_line
 from dgl_bot.store import models
 from dgl_runner.protocol import FunctionTime, Hardware, Outcome, PairSamples, Side, Verdict
@@ -204,7 +204,7 @@ class WaitingJob(Job):
     status: Literal["waiting", "queued"]
     place: int | None
     """Among the queued jobs with the same labels, from 1."""
-    reason: waiting.WaitReason
+    reason: runners.WaitReason
     message: str
     queued_at: datetime | None
 
@@ -287,7 +287,7 @@ def pull_request(row: models.Pull, last: models.Build | None) -> PullRequest:
     )
 
 
-def flaky_test(test: flaky.FlakyTest) -> FlakyTest:
+def flaky_test(test: flaky_tests.FlakyTest) -> FlakyTest:
     job = test.case.job
     return FlakyTest.of(
         test.case,
@@ -305,13 +305,13 @@ def _whereabouts(job: models.Job) -> dict[str, Any]:
     return {"repo": row.repo, "pull": row.pull and row.pull.number, "number": row.number, "stage": job.name}
 
 
-def waiting_job(wait: waiting.Wait) -> WaitingJob:
+def waiting_job(wait: runners.Wait) -> WaitingJob:
     return WaitingJob.of(
         wait.job, **_whereabouts(wait.job), place=wait.place, reason=wait.reason, message=wait.message
     )
 
 
-def runner(state: waiting.RunnerState, repos: Collection[str]) -> Runner:
+def runner(state: runners.RunnerState, repos: Collection[str]) -> Runner:
     return Runner.of(
         state.runner,
         online=state.online,

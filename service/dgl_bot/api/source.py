@@ -11,7 +11,7 @@ from dgl_bot.api.errors import ApiError
 from dgl_bot.api.limits import allow_body
 from dgl_bot.api.runners import AttemptId
 from dgl_bot.bot import Bot
-from dgl_bot.builds import provision
+from dgl_bot.dispatch.source import Source, source_for
 from dgl_bot.forges.protocol import ForgeError
 from dgl_bot.git import GitError
 from dgl_runner.protocol import ROOT
@@ -21,9 +21,9 @@ _MAX_REQUEST_BYTES = 16 * 2**20
 _IDS = re.compile(rb"(?:[0-9a-f]{40}\n)*+")
 
 
-def _source(bot: Bot, attempt: int) -> provision.Source:
+def _source(bot: Bot, attempt: int) -> Source:
     try:
-        source = provision.source_for(bot, attempt)
+        source = source_for(bot, attempt)
     except (ForgeError, GitError) as error:
         raise ApiError(503, "no_source", f"The service cannot get this commit: {error}") from None
     if source is None:

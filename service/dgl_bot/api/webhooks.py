@@ -12,8 +12,8 @@ from dgl_bot.api.access import TheBot
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.limits import allow_body
 from dgl_bot.bot import Bot
-from dgl_bot.builds import inbox, intake
 from dgl_bot.forges.webhooks import MAX_BODY_BYTES, HookedForge, MalformedError, Opened, Webhook
+from dgl_bot.messages import group_commit, inbox
 from dgl_bot.store.models import Repository
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
@@ -45,7 +45,7 @@ async def _receive(bot: Bot, forge: HookedForge, request: Request) -> Receipt:
     repo = opened.repository.full_name.lower()
     if repo not in signed_for:
         repo = await run_in_threadpool(_renamed, bot, opened, signed_for)
-    is_new = await intake.accept(bot, inbox.Arrival(repo, opened.event, opened.key))
+    is_new = await group_commit.accept(bot, inbox.Arrival(repo, opened.event, opened.key))
     return Receipt(status="accepted" if is_new else "duplicate")
 
 

@@ -1,1 +1,1 @@
-"""What each event does, and the life of a build. docs/architecture.md has a map of these modules."""
+"""The state machine of a stored build. All of it runs inside the caller's transaction."""

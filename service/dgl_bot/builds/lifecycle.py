@@ -7,9 +7,11 @@ from functools import partial
 from sqlalchemy import select
 
 from dgl_bot.bot import Change
-from dgl_bot.builds import announce, bisecting, capacity, turns
-from dgl_bot.builds.capacity import served_test
+from dgl_bot.builds import announcements
+from dgl_bot.builds.bisection import advance, compared_nothing, is_stranded, search_of
 from dgl_bot.reports import bisection, causes
+from dgl_bot.scheduling import capacity, queue
+from dgl_bot.scheduling.capacity import served_test
 from dgl_bot.store.models import (
     UNFINISHED,
     Attempt,
@@ -53,7 +55,7 @@ def start(change: Change, build: Build, pull: Pull | None) -> None:
         for job in optional:
             if not offer.includes(job.labels):
                 job.status, job.reason, job.message = "skipped", "optional", causes.not_offered(job.labels)
-    announce.build_started(change, build)
+    announcements.build_started(change, build)
     _advance(change, build)
 
 
@@ -73,7 +75,7 @@ def finish(
     """End a build, stopping whatever of it is unfinished."""
     _cancel_unfinished(change, build, reason, message)
     build.status, build.reason, build.message, build.finished_at = status, reason, message, change.now
-    announce.build_finished(change, build)
+    announcements.build_finished(change, build)
 
 
 def lease(change: Change, job: Job, runner: Runner, claim_id: str) -> Attempt:
@@ -120,7 +122,7 @@ def lose(change: Change, attempt: Attempt, cause: str, status: AttemptStatus = "
     if len(attempt.job.attempts) >= MAX_ATTEMPTS:
         _settle(change, attempt.job, "error", "lost", causes.attempts_lost(MAX_ATTEMPTS, cause))
     else:
-        turns.enqueue(change, [attempt.job])
+        queue.enqueue(change, [attempt.job])
 
 
 def check_runners(change: Change, build: Build) -> None:
@@ -141,7 +143,7 @@ def check_runners(change: Change, build: Build) -> None:
         elif change.now - max(job.unserved_since, change.bot.started_at) >= patience:
             _settle(change, job, "error", "no_runner", causes.no_runner_came(job, patience))
     if untold:
-        announce.no_runner(change, build, untold)
+        announcements.no_runner(change, build, untold)
 
 
 def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
@@ -162,7 +164,7 @@ def _advance(change: Change, build: Build) -> None:
         elif not any(other.status in UNFINISHED for other in needed):
             ready.append(job)
     if ready:
-        turns.enqueue(change, ready)
+        queue.enqueue(change, ready)
         check_runners(change, build)
     elif not any(job.status in UNFINISHED for job in build.jobs):
         (_bisect if build.kind == "bisect" else _conclude)(change, build)
@@ -170,16 +172,16 @@ def _advance(change: Change, build: Build) -> None:
 
 def _bisect(change: Change, build: Build) -> None:
     """A bisection learns its next job from the last one."""
-    search = bisecting.find(change.session, build)
-    if search and (job := bisecting.advance(change.session, search, build)):
+    search = search_of(change.session, build)
+    if search and (job := advance(change.session, search, build)):
         build.jobs.append(job)
         change.session.flush()
         _advance(change, build)
-    elif bisecting.compared_nothing(change.session, build):
+    elif compared_nothing(change.session, build):
         finish(change, build, "error", "stage_error", bisection.NOTHING_COMPARED)
     elif not search or not search.suspects:
         _conclude(change, build)
-    elif bisecting.is_stranded(last := build.jobs[-1]):
+    elif is_stranded(last := build.jobs[-1]):
         finish(change, build, "error", last.reason, last.message)
     else:
         finish(change, build, "succeeded", "slower", bisection.finding(search))
@@ -213,7 +215,7 @@ def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None,
         if attempt.status == "running":
             _end_attempt(change, attempt, "stopped")
     job.status, job.reason, job.message, job.finished_at = status, reason, message, change.now
-    announce.job_status(change, job)
+    announcements.job_status(change, job)
 
 
 def _end_attempt(change: Change, attempt: Attempt, status: AttemptStatus) -> None:

@@ -39,12 +39,12 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
 ) -> None:
     """Migrate the database, then serve."""
-    from dgl_bot import server
     from dgl_bot.files.settings import read_settings
+    from dgl_bot.server import process
     from dgl_bot.store.database import UnusableDatabaseError
 
     with failing_on(UnusableDatabaseError):
-        server.serve(read_settings(config), host, port)
+        process.serve(read_settings(config), host, port)
 
 
 @commands.command()

@@ -16,7 +16,7 @@ import httpx
 from dgl_bot.bot import open_database
 from dgl_bot.demo import DemoError
 from dgl_bot.files.settings import FILE_NAME, read_settings
-from dgl_bot.server import listen
+from dgl_bot.server.process import listen
 from dgl_bot.store.tokens import create_token
 
 REPO = "demo/loader"

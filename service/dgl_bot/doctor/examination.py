@@ -26,7 +26,7 @@ from dgl_bot.files.settings import RepositorySettings, Settings
 from dgl_bot.forges.local import default_branch
 from dgl_bot.forges.protocol import ForgeError, RepositoryInfo
 from dgl_bot.git import GitError, git, git_bytes
-from dgl_bot.insight.waiting import present_runners
+from dgl_bot.queries.runners import present_runners
 from dgl_bot.reports.units import count, duration
 from dgl_bot.store import migrations
 from dgl_bot.store.database import Database, UnusableDatabaseError

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from dgl_bot.builds import capacity
 from dgl_bot.doctor.findings import Check, Finding
 from dgl_bot.files.pipeline import Pipeline
 from dgl_bot.files.settings import Settings
 from dgl_bot.reports import units
+from dgl_bot.scheduling import capacity
 from dgl_bot.store.models import Runner
 
 _listed = partial(units.listed, most=3)

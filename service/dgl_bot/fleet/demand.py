@@ -8,9 +8,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, contains_eager
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import capacity
-from dgl_bot.builds.eligibility import can_take
 from dgl_bot.fleet import machines, sites
+from dgl_bot.scheduling import capacity
+from dgl_bot.scheduling.eligibility import can_take
 from dgl_bot.store.models import Build, Job, Machine, Token
 from dgl_bot.store.tokens import create_token
 

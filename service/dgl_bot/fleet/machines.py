@@ -9,10 +9,11 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session, joinedload, selectinload
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import announce, capacity, lifecycle
-from dgl_bot.builds.eligibility import can_take
+from dgl_bot.builds import announcements, lifecycle
 from dgl_bot.fleet import sites
 from dgl_bot.reports import machines as words
+from dgl_bot.scheduling import capacity
+from dgl_bot.scheduling.eligibility import can_take
 from dgl_bot.store import locks
 from dgl_bot.store.models import Attempt, Ending, Job, Machine, Site
 
@@ -151,7 +152,7 @@ def _tell(change: Change, machine: Machine) -> None:
         log.warning("a machine is in trouble", machine=machine.name, trouble=machine.trouble)
     elif build.pull and change.session.scalar(told.limit(1)) is None:
         left = (machine.launched_at or machine.created_at) + machine.start_timeout - change.now
-        announce.say(change, build.pull, words.waiting(machine, left))
+        announcements.say(change, build.pull, words.waiting(machine, left))
     machine.told = True
 
 

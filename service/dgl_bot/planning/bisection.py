@@ -2,13 +2,13 @@
 
 import json
 
-from dgl_bot.builds import regression
-from dgl_bot.builds.mirror import MergeError
+from dgl_bot.analysis.bisection_search import Commit
 from dgl_bot.commands.model import Bisect
 from dgl_bot.files.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.git import git
-from dgl_bot.insight.bisection import Commit
+from dgl_bot.mirrors.mirror import MergeError
+from dgl_bot.planning import regression
 from dgl_bot.planning.errors import DeclinedError, UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import bisection as wording

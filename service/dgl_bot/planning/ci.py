@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from dgl_bot.builds.mirror import MergeError
 from dgl_bot.files.pipeline import Pipeline, Stage, Suite
 from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.mirrors.mirror import MergeError
 from dgl_bot.planning.errors import UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes

@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dgl_bot.bot import Bot
-from dgl_bot.builds.mirror import MergeError, Mirror
 from dgl_bot.files import reader
 from dgl_bot.files.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.forges.protocol import PullRequest
+from dgl_bot.mirrors.mirror import MergeError, Mirror
 from dgl_bot.planning.errors import UnbuildableError
 from dgl_bot.reports import causes
 from dgl_bot.store.models import Build

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from dgl_bot.insight.failures import Failures
+from dgl_bot.analysis.failures import Failures
 from dgl_bot.links import Links
 from dgl_bot.reports import benchmarks as benchmark_report
 from dgl_bot.reports import markdown as md

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 
+from dgl_bot.analysis.failures import FAILING
 from dgl_bot.api import actions
 from dgl_bot.api.access import Id
-from dgl_bot.builds import bisecting
-from dgl_bot.insight import waiting
-from dgl_bot.insight.failures import FAILING
+from dgl_bot.builds.bisection import followed_results, search_of
+from dgl_bot.queries import runners
 from dgl_bot.store.models import UNFINISHED, CaseRecord
 from dgl_bot.web import graph
 from dgl_bot.web.comparison import Comparison
@@ -32,8 +32,8 @@ def summary_page(view: TheView, build_id: Id) -> Response:
         head = [job for job in build.jobs if job.side == "head"]
         failing = {job.executed.id: job for job in head if job.test_counts.keys() & FAILING}
         query = select(CaseRecord).where(CaseRecord.job_id.in_(failing), CaseRecord.outcome.in_(FAILING))
-        bisection = bisecting.find(session, build) if build.kind == "bisect" else None
-        waits = waiting.of_build(view.bot, session, build) if build.status in UNFINISHED else []
+        bisection = search_of(session, build) if build.kind == "bisect" else None
+        waits = runners.of_build(view.bot, session, build) if build.status in UNFINISHED else []
         return build_page(
             view,
             session,
@@ -48,7 +48,7 @@ def summary_page(view: TheView, build_id: Id) -> Response:
             node=(graph.NODE_WIDTH, graph.NODE_HEIGHT),
             waits={wait.job.id: wait for wait in waits},
             bisection=bisection,
-            followed=bisecting.results(session, bisection, build) if bisection else {},
+            followed=followed_results(session, bisection, build) if bisection else {},
         )
 
 

@@ -4,7 +4,7 @@ from fastapi import Response
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
-from dgl_bot.builds import direct
+from dgl_bot.handlers import requests
 from dgl_bot.store.models import BenchmarkRecord, Build
 from dgl_bot.web.rendering import View
 
@@ -25,6 +25,6 @@ def build_page(view: View, session: Session, build: Build, template: str, /, **v
         test_count=sum(sum(job.test_counts.values()) for job in build.jobs),
         benchmark_count=session.scalar(measured),
         successor_id=session.scalar(successor) if build.superseded_by else None,
-        can_retry=view.caller.is_admin(build.repo) and direct.can_retry(session, build),
+        can_retry=view.caller.is_admin(build.repo) and requests.can_retry(session, build),
         **values,
     )

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from dgl_bot.analysis.series import ChangePoint, change_points, points_of
 from dgl_bot.api.access import Id
 from dgl_bot.api.history import named_series
-from dgl_bot.insight import history
 from dgl_bot.store.models import Point, Series
 from dgl_bot.web import plots
 from dgl_bot.web.inputs import PageNumber, Text, with_words
@@ -25,12 +25,12 @@ class _Course:
 
     series: Series
     points: list[Point]
-    changes: list[history.ChangePoint]
+    changes: list[ChangePoint]
 
     @classmethod
     def read(cls, session: Session, series: Series) -> "_Course":
-        points = history.points_of(session, series)
-        return cls(series, points, history.change_points(series, points))
+        points = points_of(session, series)
+        return cls(series, points, change_points(series, points))
 
     def axis(self) -> plots.Axis:
         return plots.value_axis([point.value for point in self.points], least=0.2)
@@ -40,7 +40,7 @@ class _Course:
         places = (f"{plots.spread(at, count)} {axis.down(p.value)}" for at, p in enumerate(self.points))
         return f"M{'L'.join(places)}h0"
 
-    def steps(self) -> list[tuple[float, history.ChangePoint]]:
+    def steps(self) -> list[tuple[float, ChangePoint]]:
         count = len(self.points)
         return [(plots.spread(self.points.index(one.after) - 0.5, count), one) for one in self.changes]
 

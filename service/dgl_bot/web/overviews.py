@@ -4,7 +4,8 @@ from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query, Response
 
-from dgl_bot.insight import flaky, listing, waiting
+from dgl_bot.queries import builds, flaky_tests
+from dgl_bot.queries.runners import present_runners, runner_states, waiting_jobs
 from dgl_bot.store.models import BuildKind, BuildStatus, Runner
 from dgl_bot.web.inputs import Blank, Number, PageNumber, Text
 from dgl_bot.web.rendering import PageRoute, TheView
@@ -27,15 +28,15 @@ def builds_page(
     pull: Number = None,
     before: Number = None,
 ) -> Response:
-    filters = listing.Filters(sha=sha, status=status, kind=kind, pull=pull, branch=branch.strip() or None)
+    filters = builds.Filters(sha=sha, status=status, kind=kind, pull=pull, branch=branch.strip() or None)
     with view.bot.db.read() as session:
-        found = listing.builds(session, view.caller.readable(repo), filters, before, _PAGE + 1)
+        found = builds.builds(session, view.caller.readable(repo), filters, before, _PAGE + 1)
         return view.page(
             "builds.html",
             repo=repo.lower(),
             filters=filters,
             statuses=get_args(BuildStatus),
-            is_filtered=filters != listing.Filters() or before,
+            is_filtered=filters != builds.Filters() or before,
             builds=found[:_PAGE],
             older=found[_PAGE - 1].id if found[_PAGE:] else None,
         )
@@ -43,11 +44,13 @@ def builds_page(
 
 @router.get("/flaky")
 def flaky_page(
-    view: TheView, repo: Text = "", after: Annotated[str | None, Query(pattern=flaky.CURSOR_PATTERN)] = None
+    view: TheView,
+    repo: Text = "",
+    after: Annotated[str | None, Query(pattern=flaky_tests.CURSOR_PATTERN)] = None,
 ) -> Response:
     name = view.repo(repo)
     with view.bot.db.read() as session:
-        found = flaky.flaky_tests(session, name, view.bot.clock(), after, _PAGE + 1)
+        found = flaky_tests.flaky_tests(session, name, view.bot.clock(), after, _PAGE + 1)
         onward = found[_PAGE - 1].cursor if found[_PAGE:] else None
         return view.page("flaky.html", repo=name, tests=found[:_PAGE], onward=onward)
 
@@ -56,9 +59,9 @@ def flaky_page(
 def runners_page(view: TheView, after: Number = None, page: PageNumber = 1) -> Response:
     view.caller.reader()
     with view.bot.db.read() as session:
-        runners = session.scalars(waiting.present_runners().order_by(Runner.name, Runner.id))
-        states = sorted(waiting.runner_states(view.bot, session, runners), key=lambda state: not state.online)
-        waits = waiting.waiting_jobs(view.bot, session, view.caller.repos, after, _LONG_PAGE + 1)
+        runners = session.scalars(present_runners().order_by(Runner.name, Runner.id))
+        states = sorted(runner_states(view.bot, session, runners), key=lambda state: not state.online)
+        waits = waiting_jobs(view.bot, session, view.caller.repos, after, _LONG_PAGE + 1)
         start = (page - 1) * _LONG_PAGE
         return view.page(
             "runners.html",

@@ -13,11 +13,12 @@ from sqlalchemy.orm import Session
 from dgl_bot.api import local_forge
 from dgl_bot.api.access import Id
 from dgl_bot.api.errors import ApiError, invalid
-from dgl_bot.builds import outbox, pulls
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import UnavailableError
-from dgl_bot.insight import listing
+from dgl_bot.handlers import pulls
+from dgl_bot.messages import outbox
+from dgl_bot.queries import builds as listing
 from dgl_bot.reports import usage
 from dgl_bot.store.models import LocalComment, LocalPull
 from dgl_bot.web import comments

@@ -1,0 +1,39 @@
+"""Hands each event of the inbox to the code that decides on it."""
+
+from dgl_bot.bot import Bot, Change
+from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed
+from dgl_bot.git import GitError
+from dgl_bot.handlers import comments, pulls
+from dgl_bot.handlers.pushes import on_push
+from dgl_bot.messages import inbox, outbox
+from dgl_bot.mirrors.mirror import FetchError
+from dgl_bot.reports import replies
+from dgl_bot.store.models import Delivery
+
+
+def decide(bot: Bot, delivery: Delivery) -> None:
+    match event := inbox.event_of(delivery):
+        case PullChanged():
+            pulls.on_change(bot, delivery.repo, event)
+        case Commented():
+            comments.on_comment(bot, delivery.repo, event)
+        case Pushed():
+            on_push(bot, delivery.repo, event)
+
+
+def tell_of_trouble(change: Change, delivery: Delivery, error: Exception) -> None:
+    """Silence would leave people waiting. While the forge itself is down, there is no way to tell them."""
+    event = inbox.event_of(delivery)
+    if isinstance(event, Pushed):
+        return
+    if delivery.state == "failed":
+        body = replies.gave_up(
+            change.bot.settings.name, str(error) if isinstance(error, ForgeError | GitError) else None
+        )
+    elif isinstance(error, FetchError):
+        body = replies.delayed(str(error))
+    else:
+        return
+    # Each poll may bring the same change up again: that edits the comment, and adds none.
+    marker = change.bot.links.marker(f"{delivery.lane} {body}") if isinstance(event, PullChanged) else None
+    outbox.comment(change, delivery.repo, event.number, body, marker)

@@ -1,0 +1,152 @@
+"""Starts the runs that feed the history: after a push to the default branch, and on a schedule."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+from cronsim import CronSim
+from sqlalchemy import and_, or_, select
+from sqlalchemy.exc import IntegrityError
+
+from dgl_bot.bot import Bot
+from dgl_bot.builds import lifecycle
+from dgl_bot.files.pipeline import Pipeline
+from dgl_bot.forges.protocol import ForgeError
+from dgl_bot.git import GitError, git
+from dgl_bot.planning import regression
+from dgl_bot.planning.errors import UnbuildableError, errors_into
+from dgl_bot.planning.sources import Sources
+from dgl_bot.reports import causes
+from dgl_bot.scheduling.capacity import Offer
+from dgl_bot.store import locks
+from dgl_bot.store.models import UNFINISHED, BenchmarkRecord, Build, HistoryRun, Job, Repository
+
+_Due = Mapping[tuple[str, str], list[str]]
+"""Suites, by their instance and the occasion."""
+
+log = structlog.get_logger()
+
+
+def on_push(bot: Bot, sources: Sources, branch: str, sha: str) -> None:
+    if sources.is_on(branch, sha) and (pipeline := _pipeline(sources, sha)):
+        due = defaultdict(list)
+        for name, suite in pipeline.suites.items():
+            if suite.history and suite.history.push:
+                due[suite.history.instance, sha].append(name)
+        _start(bot, sources, pipeline, branch, sha, due)
+
+
+class Schedules:
+    """Of the times that passed while the service was down, only the last one is made up for."""
+
+    def __init__(self, bot: Bot) -> None:
+        self._bot = bot
+        self._pipelines: dict[str, tuple[str, Pipeline | None]] = {}
+        """Each repository's, with the tip that it was last read for."""
+
+    def tick(self) -> None:
+        with self._bot.db.read() as session:
+            watched = select(Repository.repo, Repository.tip).where(Repository.repo.in_(self._bot.forges))
+            tips = session.execute(watched).all()
+        for repo, tip in tips:
+            try:
+                if tip and self._bot.leads(repo):
+                    self._check(repo, tip)
+            except (ForgeError, GitError, UnbuildableError) as error:
+                log.warning("schedules not checked", repo=repo, error=str(error))
+
+    def _check(self, repo: str, polled_tip: str) -> None:
+        read_for, pipeline = self._pipelines.get(repo, (None, None))
+        if read_for == polled_tip and not (pipeline and self._due(repo, pipeline)):
+            return
+        sources = Sources(self._bot, repo)
+        sha = sources.tip(sources.info.default_branch)
+        pipeline = _pipeline(sources, sha)
+        self._pipelines[repo] = polled_tip, pipeline
+        if pipeline:
+            _start(self._bot, sources, pipeline, sources.info.default_branch, sha, self._due(repo, pipeline))
+
+    def _due(self, repo: str, pipeline: Pipeline) -> _Due:
+        # Going back in time, the search leaves out its starting second.
+        now = datetime.fromtimestamp(self._bot.clock() + 1, UTC)
+        due = defaultdict(list)
+        for name, suite in pipeline.suites.items():
+            if suite.history and suite.history.schedule:
+                last = next(CronSim(suite.history.schedule, now, reverse=True))
+                due[suite.history.instance, f"{suite.history.schedule} {last.isoformat()}"].append(name)
+        return dict(_not_started(self._bot, repo, due))
+
+
+def _pipeline(sources: Sources, sha: str) -> Pipeline | None:
+    """A push's CI build says what is wrong with one that cannot be read."""
+    with suppress(UnbuildableError):
+        return sources.pipeline(sha)
+    return None
+
+
+def _key(instance: str, occasion: str) -> str:
+    return hashlib.sha256(f"{instance} {occasion}".encode()).hexdigest()
+
+
+def _not_started(bot: Bot, repo: str, due: _Due) -> Iterator[tuple[tuple[str, str], list[str]]]:
+    for key, suites in due.items():
+        with bot.db.read() as session:
+            started = session.scalar(select(HistoryRun.id).filter_by(repo=repo, occasion=_key(*key)))
+        if not started:
+            yield key, suites
+
+
+def _start(bot: Bot, sources: Sources, pipeline: Pipeline, branch: str, sha: str, due: _Due) -> None:
+    for (instance, occasion), suites in _not_started(bot, sources.repo, due):
+        depth = int(git(sources.mirror.path, "rev-list", "--count", "--first-parent", sha))
+        build = sources.new_build(
+            kind="regression",
+            command=json.dumps(["history", instance, sorted(suites)]),
+            sha=sha,
+            tested_sha=sha,
+            base_ref=branch,
+            instance=instance,
+            trusted=True,
+            timeout=pipeline.timeout,
+        )
+        build.base_sha = _last_measured(bot, sources, build, depth, suites)
+        with errors_into(build):
+            _add_job(bot, sources, build, pipeline, instance, suites)
+        # Another replica may have started it meanwhile.
+        with suppress(IntegrityError), bot.change(locks.pull(build.repo, None)) as change:
+            lifecycle.start(change, build, None)
+            key = _key(instance, occasion)
+            change.session.add(HistoryRun(repo=build.repo, occasion=key, build_id=build.id, depth=depth))
+
+
+def _last_measured(bot: Bot, sources: Sources, build: Build, depth: int, suites: list[str]) -> str:
+    """The last commit that has values or is being measured; else the parent, or a first commit itself."""
+    values = select(BenchmarkRecord.id).join(Job).where(Job.build_id == Build.id)
+    measured = values.where(BenchmarkRecord.suite.in_(suites), BenchmarkRecord.head.is_not(None)).exists()
+    coming = and_(Build.command == build.command, Build.status.in_(UNFINISHED))
+    alike = select(Build.sha).where(Build.instance == build.instance, or_(measured, coming))
+    earlier = alike.join(HistoryRun).where(HistoryRun.repo == build.repo, HistoryRun.depth <= depth)
+    with bot.db.read() as session:
+        last = session.scalar(earlier.order_by(HistoryRun.depth.desc(), HistoryRun.id.desc()).limit(1))
+    if last and sources.is_on(build.base_ref, last):
+        return last
+    return git(sources.mirror.path, "rev-parse", f"{build.sha}^") if depth > 1 else build.sha
+
+
+def _add_job(
+    bot: Bot, sources: Sources, build: Build, pipeline: Pipeline, name: str, suites: list[str]
+) -> None:
+    with bot.db.read() as session:
+        instance = Offer.read(session, bot.settings, build.repo).resolve(name)
+    if instance is None or (instance.on_demand and not instance.ci):
+        raise UnbuildableError("bad_pipeline", causes.history_instance(name, exists=instance is not None))
+    if unfit := [
+        suite for suite in suites if not set(pipeline.suites[suite].runs_on) <= set(instance.labels)
+    ]:
+        raise UnbuildableError("bad_pipeline", causes.history_unfit(unfit[0], name))
+    base = sources.at(build.base_sha or build.sha)
+    regression.add_jobs(build, pipeline, tuple(suites), instance, sources.at(build.sha), base)

@@ -1,0 +1,71 @@
+"""Asks a forge what has happened: in place of webhooks, and to catch the ones that were lost."""
+
+from contextlib import suppress
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from dgl_bot.bot import Bot
+from dgl_bot.forges.protocol import Event, NotFoundError, PullChanged, PullRequest, Pushed
+from dgl_bot.handlers import pulls
+from dgl_bot.messages import inbox
+from dgl_bot.store import locks
+from dgl_bot.store.models import Delivery, Pull, Repository
+
+# Each poll looks back this far, for clocks that differ and lists that lag. The inbox drops the repeats.
+_OVERLAP = 600
+
+
+def poll(bot: Bot, repo: str) -> None:
+    """Its time is noted last, so that one which is cut short is repeated."""
+    forge, started = bot.forges[repo], bot.clock()
+    with bot.db.read() as session:
+        known = session.scalars(select(Repository).filter_by(repo=repo)).one()
+    # In steps, so that a quiet repository is asked the same question, and answers "not modified".
+    since = max(known.watched_since, ((known.polled_at or 0) // _OVERLAP - 1) * _OVERLAP)
+    info = forge.repository()
+    comments = forge.comments_since(since)
+    open_pulls = forge.open_pulls()
+    tip = None
+    with suppress(NotFoundError):  # the repository is empty
+        tip = forge.branch_tip(info.default_branch)
+
+    with bot.db.read() as session:
+        events, older = _compare_pulls(session, known, open_pulls)
+        events += [comment for comment in comments if not inbox.has(session, repo, comment)]
+    if tip and known.polled_at and tip != known.tip:
+        events.append(Pushed(info.default_branch, tip))
+    for pull in older:
+        with bot.change(locks.pull(repo, pull.number)) as change:
+            if not pulls.find(change.session, repo, pull.number):
+                pulls.record(change, repo, pull)
+    for event in events:
+        with bot.change(locks.ROWS) as change:
+            inbox.put(change, repo, event)
+    if started - (known.polled_at or 0) > _OVERLAP / 10 or (known.forge_id, known.tip) != (
+        info.forge_id,
+        tip,
+    ):
+        with bot.db.write(locks.ROWS) as session:
+            noted = update(Repository).values(polled_at=started, forge_id=info.forge_id, tip=tip)
+            session.execute(noted.filter_by(repo=repo))
+
+
+def _compare_pulls(
+    session: Session, repository: Repository, open_pulls: list[PullRequest]
+) -> tuple[list[Event], list[PullRequest]]:
+    """Events for those that changed; and those from before the bot's time, which it only notes."""
+    repo, older = repository.repo, []
+    stored = {pull.number: pull for pull in session.scalars(select(Pull).filter_by(repo=repo, is_open=True))}
+    changed = stored.keys() - {now.number for now in open_pulls}
+    for now in open_pulls:
+        pull = stored.get(now.number) or pulls.find(session, repo, now.number)
+        if pull is None and not repository.polled_at and now.created_at < int(repository.watched_since):
+            older.append(now)
+        elif pull is None or pulls.differs(pull, now):
+            changed.add(now.number)
+    in_line = select(Delivery.lane).filter_by(repo=repo, state="pending", kind="pull", holder=None)
+    awaited = set(session.scalars(in_line))
+    return [
+        PullChanged(number) for number in sorted(changed) if locks.pull(repo, number) not in awaited
+    ], older

@@ -1,0 +1,22 @@
+"""What a push to the default branch does."""
+
+from sqlalchemy import select
+
+from dgl_bot.bot import Bot
+from dgl_bot.builds import lifecycle
+from dgl_bot.forges.protocol import Pushed
+from dgl_bot.handlers import history_runs
+from dgl_bot.planning import ci
+from dgl_bot.planning.sources import Sources
+from dgl_bot.store import locks
+from dgl_bot.store.models import Build
+
+
+def on_push(bot: Bot, repo: str, event: Pushed) -> None:
+    sources = Sources(bot, repo)
+    build = ci.plan_branch(sources, event.branch, event.sha)
+    built = select(Build.id).filter_by(repo=repo, sha=event.sha, pull_id=None, kind="ci")
+    with bot.change(locks.pull(repo, None)) as change:
+        if build and not change.session.scalar(built):
+            lifecycle.start(change, build, None)
+    history_runs.on_push(bot, sources, event.branch, event.sha)

@@ -1,0 +1,114 @@
+"""Starting, retrying and cancelling a build for a caller who waits for the answer: REST, or a button.
+
+Unlike a comment, such a call does not take its turn among the pull request's events. So each of its
+transactions first makes sure that no event got in between.
+"""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from dgl_bot.bot import Bot
+from dgl_bot.builds import lifecycle
+from dgl_bot.commands.model import Retry
+from dgl_bot.forges.protocol import NotFoundError
+from dgl_bot.handlers import pulls, start_build
+from dgl_bot.planning.errors import DeclinedError
+from dgl_bot.planning.retry import plan_retry
+from dgl_bot.planning.sources import Sources
+from dgl_bot.reports import causes, refusals
+from dgl_bot.store import locks
+from dgl_bot.store.models import UNFINISHED, Build, Pull
+
+
+def on_pull(
+    bot: Bot, repo: str, number: int, author: str, command: start_build.Starting, sha: str | None
+) -> int:
+    """Returns the new build's id. Raises DeclinedError, or NotFoundError if the forge has no such pull."""
+    request = _request(bot, repo, number, author)
+    try:
+        planned = start_build.plan(request, command, sha)
+    except start_build.UnnamedCommitError:
+        raise start_build.UnnamedCommitError(refusals.name_the_sha(request.now.head_sha)) from None
+    with bot.change(request.lock) as change:
+        pull = change.session.get_one(Pull, request.pull_id)
+        if pulls.differs(pull, request.now):
+            raise DeclinedError(refusals.CHANGED_MEANWHILE)
+        planned.start(change, pull)
+    return planned.build.id
+
+
+def _request(bot: Bot, repo: str, number: int, author: str) -> start_build.Request:
+    with bot.db.read() as session:
+        before = pulls.find(session, repo, number)
+    now = pulls.ask_forge(bot, repo, number)
+    if now is None:
+        raise NotFoundError(f"{repo} has no pull request {number}")
+    with bot.change(locks.pull(repo, number)) as change:
+        known = pulls.find(change.session, repo, number)
+        # What an event recorded meanwhile may be newer than the forge's answer to us.
+        if known and pulls.differs(known, now) and (before is None or pulls.differs(known, before)):
+            raise DeclinedError(refusals.CHANGED_MEANWHILE)
+        pull = pulls.record_in_passing(change, repo, now)
+    return start_build.Request(bot, repo, now, pull.id, author, written_at=None)
+
+
+def retry(bot: Bot, build_id: int, author: str) -> int:
+    """Returns the new build's id. Raises DeclinedError."""
+    with bot.db.read() as session:
+        old = session.get_one(Build, build_id)
+        _check_retry(session, old)
+        of_branch = None if old.pull else plan_retry(old)
+    if of_branch:
+        return _retry_on_branch(bot, old, of_branch, author)
+    assert old.pull
+    return on_pull(bot, old.repo, old.pull.number, author, Retry(), old.sha)
+
+
+def can_retry(session: Session, build: Build) -> bool:
+    """As far as is on record. `retry` asks the forge too."""
+    pull = build.pull
+    if pull and (pull.is_open, pull.head_sha, pull.base_ref) != (True, build.sha, build.base_ref):
+        return False
+    try:
+        _check_retry(session, build)
+    except DeclinedError:
+        return False
+    return True
+
+
+def _check_retry(session: Session, old: Build) -> None:
+    if old.kind != "ci":
+        raise DeclinedError(refusals.ONLY_CI)
+    _check_is_last(session, old)
+    if not start_build.has_a_failure(old):
+        raise DeclinedError(refusals.nothing_failed(old))
+
+
+def _check_is_last(session: Session, old: Build) -> None:
+    same_commit = select(Build).filter_by(repo=old.repo, sha=old.sha, pull_id=None, kind="ci")
+    rivals = start_build.last_ci_build(old.pull_id) if old.pull_id else same_commit.order_by(Build.id.desc())
+    if (last := session.scalar(rivals.limit(1))) and last.id != old.id:
+        raise DeclinedError(refusals.not_the_last(last))
+
+
+def _retry_on_branch(bot: Bot, old: Build, build: Build, author: str) -> int:
+    """A commit that was pushed away from the branch must not run with the branch's secrets again."""
+    sources = Sources(bot, build.repo)
+    if not sources.is_on(build.base_ref, build.sha):
+        raise DeclinedError(refusals.left_the_branch(build))
+    sources.mirror.pin(build.sha)
+    build.requested_by = author
+    with bot.change(locks.pull(build.repo, None)) as change:
+        _check_is_last(change.session, old)
+        lifecycle.start(change, build, None)
+    return build.id
+
+
+def cancel(bot: Bot, build_id: int, author: str) -> None:
+    """Raises DeclinedError if the build has ended."""
+    with bot.change(locks.ROWS) as change:
+        change.lock_build(build_id)
+        build = change.session.get_one(Build, build_id)
+        if build.status not in UNFINISHED:
+            raise DeclinedError(refusals.already_ended(build))
+        lifecycle.finish(change, build, "cancelled", "command", causes.cancelled_by(author))

@@ -1,0 +1,1 @@
+"""What the passing of time does: lapsed leases, retention, and replicas that come and go."""

@@ -1,0 +1,100 @@
+"""What no event announces: lapsed leases, time-outs, and jobs that no runner can take.
+
+It looks at running attempts and the first job of each queue, and locks only what needs a change.
+"""
+
+from collections.abc import Iterator
+
+from sqlalchemy import bindparam, or_, select
+from sqlalchemy.orm import Session, selectinload
+
+from dgl_bot.bot import Bot, Change
+from dgl_bot.builds import lifecycle
+from dgl_bot.reports import causes
+from dgl_bot.scheduling import queue
+from dgl_bot.scheduling.capacity import served_test
+from dgl_bot.store import locks
+from dgl_bot.store.database import retried
+from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job
+
+# A runner enforces its stage's timeout; this is for one that keeps its lease and yet never reports.
+_TIMEOUT_GRACE = 600
+
+_NOW = bindparam("now", type_=Attempt.lease_until.type)
+_RUNNING = select(Job.build_id).join(Job.attempts).where(Attempt.status == "running")
+_LAPSED = _RUNNING.where(
+    or_(Attempt.lease_until < _NOW, Attempt.started_at + Job.timeout + _TIMEOUT_GRACE < _NOW)
+)
+_OLDER_THAN_TIMEOUT = _RUNNING.join(Build).where(Build.started_at + Build.timeout < _NOW)
+_WITH_ATTEMPTS = selectinload(Build.jobs).selectinload(Job.attempts)
+
+
+def sweep(bot: Bot) -> None:
+    now = bot.clock()
+    with bot.db.read() as session:
+        is_served = served_test(bot, session, now)
+        due = {*session.scalars(_LAPSED, {"now": now}), *_overrunning(session, now)}
+        for head in queue.heads(session):
+            due.update(_misjudged(bot, session, head, is_served(head), now))
+    failures = []
+    for build_id in sorted(due):
+        try:
+            _tend(bot, build_id)
+        except Exception as error:  # one odd build must not hold up the others
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _overrunning(session: Session, now: float) -> Iterator[int]:
+    if suspects := set(session.scalars(_OLDER_THAN_TIMEOUT, {"now": now})):
+        builds = session.scalars(select(Build).where(Build.id.in_(suspects)).options(_WITH_ATTEMPTS))
+        yield from (build.id for build in builds if _overruns(build, now))
+
+
+def _misjudged(bot: Bot, session: Session, head: Job, is_served: bool, now: float) -> Iterator[int]:
+    """The builds with a job in this queue that has got or lost its runners, or has waited long enough."""
+    if is_served:
+        conditions = [Job.unserved_since >= 0]
+    else:
+        conditions = [Job.unserved_since.is_(None)]
+        if (limit := now - bot.settings.runner_wait) >= bot.started_at:
+            conditions.append(Job.unserved_since <= limit)
+    for condition in conditions:
+        yield from session.scalars(
+            select(Job.build_id).filter_by(status="queued", queue=head.queue).where(condition)
+        )
+
+
+@retried
+def _tend(bot: Bot, build_id: int) -> None:
+    with bot.change(locks.ROWS) as change:
+        change.lock_build(build_id)
+        build = change.session.get_one(Build, build_id, options=[_WITH_ATTEMPTS])
+        for attempt in [attempt for job in build.jobs for attempt in job.attempts]:
+            _end_if_lapsed(change, attempt)
+        if build.status not in UNFINISHED:
+            return
+        if build.timeout and _overruns(build, change.now):
+            lifecycle.finish(change, build, "overrun", "timeout", causes.build_timed_out(build.timeout))
+        else:
+            lifecycle.check_runners(change, build)
+
+
+def _end_if_lapsed(change: Change, attempt: Attempt) -> None:
+    if attempt.status != "running":
+        return
+    if attempt.lease_until < change.now:
+        lifecycle.lose(change, attempt, causes.runner_silent(attempt.runner.name))
+    elif change.now - attempt.started_at > attempt.job.timeout + _TIMEOUT_GRACE:
+        lifecycle.time_out(change, attempt.job)
+
+
+def _overruns(build: Build, now: float) -> bool:
+    """Only the time for which at least one stage was on a runner counts, and not that in the queue."""
+    attempts = (attempt for job in build.jobs for attempt in job.attempts)
+    total = reached = 0.0
+    for start, end in sorted((attempt.started_at, attempt.finished_at or now) for attempt in attempts):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return build.timeout is not None and total > build.timeout

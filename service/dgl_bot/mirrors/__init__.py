@@ -1,0 +1,1 @@
+"""A local git copy of each repository."""

@@ -1,0 +1,1 @@
+"""Read-only lists for the pages, REST and the metrics."""

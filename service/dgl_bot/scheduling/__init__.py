@@ -1,0 +1,1 @@
+"""Which job is next, and which runner may take it."""

@@ -1,0 +1,1 @@
+"""The process: its routes joined, and its background threads."""

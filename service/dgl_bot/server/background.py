@@ -1,0 +1,121 @@
+"""The service's threads. Every replica runs them all."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+import structlog
+from sqlalchemy.exc import OperationalError
+
+from dgl_bot.bot import EVERYTHING, Bot
+from dgl_bot.fleet.loops import Fleet
+from dgl_bot.forges.protocol import ForgeError, UnavailableError
+from dgl_bot.handlers import events, history_runs, polling
+from dgl_bot.maintenance import replicas, retention, sweeper
+from dgl_bot.messages import group_commit, inbox, outbox
+from dgl_bot.messages.outages import is_outage
+from dgl_bot.messages.worker import Worker
+from dgl_bot.store.models import Announcement, Delivery
+from dgl_bot.store.wakeups import Bell
+
+_INBOX_THREADS = 4
+_OUTBOX_THREADS = 2
+_TICK = 1
+_SCHEDULES_TICK = 20
+_LONGEST_PAUSE_AFTER_FAILURE = 30
+_TIME_TO_FINISH = 10
+
+log = structlog.get_logger()
+
+
+class Background:
+    def __init__(self, bot: Bot) -> None:
+        self.bot = bot
+        self.inbox = Worker(bot, Delivery, events.decide, lambda bot: bot.forges, events.tell_of_trouble)
+        self.outbox = Worker(bot, Announcement, outbox.send, outbox.repos_to_write, overtaken=outbox.repair)
+        self.fleet = Fleet(bot)
+
+    def recover(self) -> None:
+        replicas.join(self.bot)
+        for mirror in self.bot.mirrors.values():
+            mirror.recover()
+        self.inbox.recover()
+        self.outbox.recover()
+
+    def watch(self) -> None:
+        # First, so that no lease is taken for lapsed because the database was away.
+        replicas.beat(self.bot)
+        self.inbox.recover()
+        self.outbox.recover()
+        if self.bot.leads(EVERYTHING):
+            sweeper.sweep(self.bot)
+
+    def _decide(self) -> bool:
+        group_commit.give_way(self.bot)
+        return self.inbox.step()
+
+    def _poll(self, repo: str) -> None:
+        if self.bot.leads(repo):
+            polling.poll(self.bot, repo)
+
+    def _loops(self) -> Iterator[tuple[str, Callable[[], bool | None], float]]:
+        bot = self.bot
+        yield from [(inbox.TOPIC, self._decide, _TICK)] * _INBOX_THREADS
+        yield from [(outbox.TOPIC, self.outbox.step, _TICK)] * _OUTBOX_THREADS
+        yield "beat", partial(replicas.beat, bot), _TICK
+        yield "sweep", self.watch, _TICK
+        yield "schedules", history_runs.Schedules(bot).tick, _SCHEDULES_TICK
+        yield "retention", retention.Retention(bot).run, retention.INTERVAL
+        yield from self.fleet.loops()
+        for repo, settings in bot.settings.repositories.items():
+            yield replicas.poll_topic(repo), partial(self._poll, repo), settings.poll_interval
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        bot = self.bot
+        self.recover()
+        with ExitStack() as stack:
+            if bot.db.is_shared:
+                from dgl_bot.store.relay import Relay
+
+                stack.enter_context(Relay(bot.db, bot.wakeups, bot.replica).running())
+            loops = list(self._loops())
+            bells = {topic: Bell() for topic, _, _ in loops}
+            for topic, bell in bells.items():
+                stack.enter_context(bot.wakeups.calling(topic, bell.ring))
+            threads = [
+                threading.Thread(target=self._loop, args=(bells[loop[0]], *loop), name=loop[0], daemon=True)
+                for loop in loops
+            ]
+            for thread in threads:
+                thread.start()
+            stack.callback(self._stop, threads)
+            yield
+
+    def _stop(self, threads: list[threading.Thread]) -> None:
+        """Work that is cut short here is taken up again, once this replica is known to be gone."""
+        self.bot.wakeups.close()
+        deadline = time.monotonic() + _TIME_TO_FINISH
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        if unfinished := [thread.name for thread in threads if thread.is_alive()]:
+            log.warning("stopped before all was finished", unfinished=unfinished)
+        else:
+            with suppress(OperationalError):
+                replicas.leave(self.bot)
+
+    def _loop(self, bell: Bell, topic: str, step: Callable[[], bool | None], interval: float) -> None:
+        """Repeats `step` at once if it returns True, and otherwise on a wake-up or after `interval`."""
+        while not self.bot.wakeups.closing:
+            try:
+                pause = 0 if step() else interval
+            except Exception as error:
+                expected = isinstance(error, ForgeError) or is_outage(error)
+                log.warning("not done", task=topic, error=str(error), exc_info=not expected)
+                asked = error.retry_after if isinstance(error, UnavailableError) else None
+                pause = asked or min(interval * 5, _LONGEST_PAUSE_AFTER_FAILURE)
+            if pause:
+                bell.wait(pause)
+        bell.ring()  # for the next thread of this topic
