@@ -3,7 +3,7 @@
 from alembic import context
 from sqlalchemy import Connection
 
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.settings import read_settings
 from dgl_bot.store.database import Database
 from dgl_bot.store.migrations import altering
 from dgl_bot.store.models import Table

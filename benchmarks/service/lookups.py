@@ -18,7 +18,7 @@ import stored_history
 from fastapi.testclient import TestClient
 
 from dgl_bot.bot import Bot
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.server.app import create_app
 from dgl_bot.store.tokens import create_token
 

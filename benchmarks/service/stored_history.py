@@ -10,7 +10,7 @@ import zstandard
 from sqlalchemy import Integer, case, cast, func, insert, literal, select, text, union_all
 
 from dgl_bot.store import models
-from dgl_bot.store.blobs import new_key
+from dgl_bot.store.blobs.base import new_key
 
 REPOS = {"acme/busy": 80, "acme/other": 19, "acme/quiet": 1}
 TESTS_PER_BUILD = 20

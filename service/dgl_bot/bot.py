@@ -11,7 +11,7 @@ from sqlalchemy import Select, bindparam, event, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from dgl_bot.files.settings import RepositorySettings, Settings
+from dgl_bot.config.settings import RepositorySettings, Settings
 from dgl_bot.forges.gitea import Gitea
 from dgl_bot.forges.github import GitHub
 from dgl_bot.forges.local import LocalForge
@@ -20,7 +20,7 @@ from dgl_bot.links import Links
 from dgl_bot.mirrors.mirror import Mirror
 from dgl_bot.mirrors.shared import SharedMirror
 from dgl_bot.store import locks
-from dgl_bot.store.blob_factory import open_blobs
+from dgl_bot.store.blobs.factory import open_blobs
 from dgl_bot.store.database import Database, UnusableDatabaseError, is_alone, lock
 from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import Attempt, Build, Job, Pull, Repository, SigningKey

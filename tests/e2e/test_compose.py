@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.settings import read_settings
 from tests.service.world import status_of
 from tests.support.prerequisites import eventually, lacking
 from tests.support.processes import free_port

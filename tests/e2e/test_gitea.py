@@ -3,7 +3,7 @@
 import time
 from contextlib import closing
 
-from dgl_bot.files.settings import RepositorySettings
+from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges.gitea import Gitea
 from tests.e2e.project import Reader
 from tests.service.world import status_of

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from dgl_bot.files.check import check
+from dgl_bot.config.check import check
 from dgl_bot.fleet import pod
 from dgl_bot.fleet.visits import LAUNCH_PAUSE
 from tests.e2e.project import Reader

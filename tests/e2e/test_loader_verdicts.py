@@ -5,8 +5,8 @@ import re
 import httpx
 import pytest
 
-from dgl_bot.demo.project import BASE, BRANCH, Project
 from dgl_bot.git import git
+from dgl_bot.tools.demo.project import BASE, BRANCH, Project
 from tests.support.prerequisites import eventually
 
 pytestmark = pytest.mark.thorough

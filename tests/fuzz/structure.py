@@ -5,7 +5,7 @@ import random
 
 import atheris
 
-from dgl_bot.files.reader import FileError, parse
+from dgl_bot.config.reader import FileError, parse
 
 
 def _places(value):

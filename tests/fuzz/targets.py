@@ -10,9 +10,9 @@ from pathlib import Path
 
 from dgl_bot.commands import parser
 from dgl_bot.commands.model import Invalid
-from dgl_bot.files.pipeline import Pipeline, read_pipeline
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import Settings, read_settings
+from dgl_bot.config.pipeline import Pipeline, read_pipeline
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import Settings, read_settings
 from dgl_bot.reports import greeting, usage
 from dgl_runner import junit, protocol
 

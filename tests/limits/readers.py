@@ -4,11 +4,11 @@ import os
 
 from dgl_bot.cli.remote.connection import read_token
 from dgl_bot.commands.parser import parse
-from dgl_bot.files.pipeline import read_pipeline
-from dgl_bot.files.settings import read_file, read_settings
+from dgl_bot.config.pipeline import read_pipeline
+from dgl_bot.config.settings import read_file, read_settings
 from dgl_bot.forges.webhooks import Webhook
-from dgl_bot.starter import asv_config
-from dgl_bot.starter.checkout import Checkout
+from dgl_bot.tools.init import asv_config
+from dgl_bot.tools.init.checkout import Checkout
 from dgl_runner import artifacts, junit, protocol
 from dgl_runner.credentials import take_token
 from dgl_runner.environment import job_variables

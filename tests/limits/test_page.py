@@ -3,15 +3,16 @@
 import re
 from pathlib import Path
 
-from dgl_bot.api import limits, source
+from dgl_bot.api import limits
+from dgl_bot.api.runner import source
 from dgl_bot.commands import parser
-from dgl_bot.files import fields, path_filter, pipeline, reader, secrets
+from dgl_bot.config import fields, path_filter, pipeline, reader, secrets
 from dgl_bot.forges import webhooks
 from dgl_bot.handlers import comments
 from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
-from dgl_bot.starter import asv_config, checkout
-from dgl_bot.store import log_lines
+from dgl_bot.store.logs import lines
+from dgl_bot.tools.init import asv_config, checkout
 from dgl_runner import artifacts, caches, credentials, environment, junit, junit_xml, paths, protocol
 from dgl_runner.measure import driver, selection
 from dgl_runner.measure.inside import asv_discovery, names, results_file
@@ -41,7 +42,7 @@ IN_THE_CODE = {
     "Any other body, JSON or form": [limits.DEFAULT_BODY_BYTES],
     "A page's search or filter": [protocol.MAX_NAME_CHARS],
     "Its log": [protocol.MAX_LOG_BYTES],
-    "A line of the log": [log_lines.MAX_LINE_BYTES],
+    "A line of the log": [lines.MAX_LINE_BYTES],
     "A variable in `env`, expanded": [environment.MAX_VALUE_CHARS],
     "What one pattern of `junit` or `artifacts` matches": [paths.MAX_MATCHES, paths.MAX_WAYS_TO_A_FOLDER],
     "A stage's artifacts": [protocol.MAX_ARTIFACT_BYTES, artifacts.MAX_UNPACKED_BYTES, artifacts.MAX_ENTRIES],

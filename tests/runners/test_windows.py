@@ -9,8 +9,8 @@ import httpx
 import pytest
 import yaml
 
-from dgl_bot.demo.project import BRANCH, Project
 from dgl_bot.git import git
+from dgl_bot.tools.demo.project import BRANCH, Project
 from dgl_runner.protocol import Cache
 from tests.e2e.project import Reader
 from tests.runners.rig import Repository, Sleepers

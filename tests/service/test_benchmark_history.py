@@ -5,8 +5,8 @@ import random
 import pytest
 
 from dgl_bot.analysis.change_points import find_steps
-from dgl_bot.files.pipeline import read_pipeline
-from dgl_bot.files.reader import FileError
+from dgl_bot.config.pipeline import read_pipeline
+from dgl_bot.config.reader import FileError
 from dgl_bot.handlers.history_runs import Schedules
 from tests.service.world import HARDWARE, REPO, benchmark
 

@@ -6,13 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import read_settings
 from dgl_bot.maintenance import replicas
 from dgl_bot.maintenance.retention import Retention
 from dgl_bot.store.backup import back_up, restore
-from dgl_bot.store.blob_factory import open_blobs
-from dgl_bot.store.blobs import BlobsUnavailableError
+from dgl_bot.store.blobs.base import BlobsUnavailableError
+from dgl_bot.store.blobs.factory import open_blobs
 from dgl_bot.store.database import Database
 from tests.service.world import REPO
 from tests.support.processes import free_port

@@ -13,7 +13,7 @@ from sqlalchemy import MetaData, event, inspect, select, text
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import open_database
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.store import locks, migrations
 from dgl_bot.store.database import Database, UnusableDatabaseError, lock, retried
 from dgl_bot.store.migrations import migrate

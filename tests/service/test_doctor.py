@@ -47,7 +47,7 @@ def doctor(world, tmp_path, monkeypatch):
             return super()._rest(body) if answer is None else (200, answer, dict(headers))
 
     monkeypatch.setattr(world.github._server, "RequestHandlerClass", WithAnswers)
-    monkeypatch.setattr("dgl_bot.doctor.examination.time.time", world.clock)
+    monkeypatch.setattr("dgl_bot.tools.doctor.examination.time.time", world.clock)
     with serving(world) as url:
         hook = {
             "active": True,

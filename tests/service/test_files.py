@@ -2,9 +2,9 @@
 
 import pytest
 
-from dgl_bot.files.pipeline import read_pipeline
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.pipeline import read_pipeline
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import read_settings
 
 CLEAN = """\
 timeout: 1h30m

@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from dgl_bot.files.reader import FileError
+from dgl_bot.config.reader import FileError
 from dgl_bot.forges.github import _api_url
 from dgl_bot.forges.protocol import UnavailableError
 from dgl_bot.handlers import polling

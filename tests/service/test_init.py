@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from dgl_bot.cli import app
 from dgl_bot.git import git
-from dgl_bot.starter import asv_config
+from dgl_bot.tools.init import asv_config
 
 TEST = "def test_it():\n    pass\n"
 BENCHMARK = "import widgets\n\ndef test_speed(benchmark):\n    benchmark(widgets.f)\n"

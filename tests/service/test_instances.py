@@ -6,9 +6,9 @@ import textwrap
 
 import pytest
 
-from dgl_bot.files.ec2 import MAX_SETUP_BYTES
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.ec2 import MAX_SETUP_BYTES
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import read_settings
 from dgl_bot.fleet import user_data
 from dgl_bot.fleet.engine import Order
 

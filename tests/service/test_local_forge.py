@@ -1,6 +1,6 @@
 import pytest
 
-from dgl_bot.files.check import check
+from dgl_bot.config.check import check
 from dgl_bot.git import git
 from dgl_bot.handlers import polling
 from tests.service.world import ONE_STAGE, status_of

@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 import zstandard
 
-from dgl_bot.store import log_lines, logs
+from dgl_bot.store.logs import chunks as logs
+from dgl_bot.store.logs import lines as log_lines
 from dgl_bot.store.models import Attempt
 from dgl_bot.web import terminal
 from tests.service.visits import ON_SQLITE, Page

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 from sqlalchemy import update
 
-from dgl_bot.store import log_ranges
+from dgl_bot.store.logs import ranges
 from dgl_bot.store.models import Token
 from tests.service.visits import Page, sign_in
 from tests.service.world import ONE_STAGE
@@ -44,7 +44,7 @@ def running(world):
 
 
 def test_any_range_of_a_log_is_those_very_bytes(world, running, monkeypatch):
-    monkeypatch.setattr(log_ranges, "_CHUNKS_PER_QUERY", 3)
+    monkeypatch.setattr(ranges, "_CHUNKS_PER_QUERY", 3)
     draws, size = random.Random(1), 0
     log = draws.randbytes(1000)
     while size < len(log):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from dgl_bot.api.examples import EXAMPLES
+from dgl_bot.api.rest.examples import EXAMPLES
 from tests.service.serving import serving
 from tests.service.test_docs import PAGES
 from tests.service.world import PIPELINE, REPO, benchmark, case

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from dgl_bot.cli import app
 from dgl_bot.maintenance.retention import Retention
-from dgl_bot.store.blobs import new_key
+from dgl_bot.store.blobs.base import new_key
 from dgl_bot.store.database import Database, UnusableDatabaseError
 from dgl_bot.store.models import Announcement, CaseRecord, Delivery, Flake, Pin, Table
 from tests.service.kits import new_database

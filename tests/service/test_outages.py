@@ -57,7 +57,7 @@ def test_a_runner_is_told_to_try_again_while_the_disk_is_full(world, monkeypatch
 def test_a_line_that_the_services_log_has_no_room_for_stops_nothing():
     script = """
 import os, structlog
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.telemetry.log import configure
 configure(Settings())
 structlog.get_logger().warning("not done")

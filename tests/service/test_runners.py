@@ -10,9 +10,9 @@ import pytest
 from typer.testing import CliRunner
 
 from dgl_bot.cli.tokens import commands
-from dgl_bot.files.pipeline import read_pipeline
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.pipeline import read_pipeline
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import read_settings
 from dgl_runner import protocol
 from tests.service.world import HARDWARE, ONE_STAGE, REPO, Attempt
 

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from dgl_bot.files.check import check
-from dgl_bot.files.schemas import schema
+from dgl_bot.config.check import check
+from dgl_bot.config.schemas import schema
 from tests.service.test_docs import ROOT, examples
 
 VALIDATORS = {kind: Draft202012Validator(schema(kind)) for kind in ("pipeline", "settings")}

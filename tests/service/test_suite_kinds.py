@@ -2,8 +2,8 @@
 
 import pytest
 
-from dgl_bot.files.pipeline import read_pipeline
-from dgl_bot.files.reader import FileError
+from dgl_bot.config.pipeline import read_pipeline
+from dgl_bot.config.reader import FileError
 from dgl_runner.protocol import BenchmarkWork
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from dgl_bot.reports import benchmarks, units
+from dgl_bot.reports import benchmarks
+from dgl_bot.text import units
 from dgl_runner.protocol import BenchmarkResult
 
 

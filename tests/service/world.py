@@ -9,7 +9,7 @@ import zstandard
 from sqlalchemy import select
 
 from dgl_bot.bot import Bot
-from dgl_bot.files.settings import read_settings
+from dgl_bot.config.settings import read_settings
 from dgl_bot.handlers import polling
 from dgl_bot.maintenance import sweeper
 from dgl_bot.messages import outbox

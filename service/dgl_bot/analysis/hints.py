@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pathspec import GitIgnoreSpec
 
-from dgl_bot.files.settings import Hint
+from dgl_bot.config.settings import Hint
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.mirrors.mirror import MergeError, Mirror
 

@@ -2,7 +2,7 @@
 
 import re
 
-from dgl_bot.store.log_lines import ESCAPES
+from dgl_bot.store.logs.lines import ESCAPES
 from dgl_runner.protocol import PREFIX
 
 TAIL_BYTES = 256 * 1024

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Query
 
 from dgl_bot.api.errors import ApiError
-from dgl_bot.spelling import suggestion
 from dgl_bot.store.models import Attempt, Build, Job
+from dgl_bot.text.spelling import suggestion
 
 StageName = Annotated[str, Query(max_length=200, description="A stage's name, in any letter case.")]
 AnyStage = Annotated[

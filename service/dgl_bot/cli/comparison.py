@@ -31,9 +31,9 @@ def compare(
     ] = None,
 ) -> None:
     """Compare the working tree's benchmarks with BASE, here, without a server."""
-    from dgl_bot import compare as local
     from dgl_bot.commands.words import selection
     from dgl_bot.reports import benchmarks
+    from dgl_bot.tools import compare as local
     from dgl_runner.measure import driver
     from dgl_runner.measure.plan import MeasureError
 

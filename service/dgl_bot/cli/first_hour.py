@@ -41,10 +41,10 @@ def init(
     show: Annotated[bool, typer.Option("--print", help="Print the files, and write nothing.")] = False,
 ) -> None:
     """Write a pipeline file and settings for the repository that you are in."""
-    from dgl_bot.files import pipeline as pipeline_file
-    from dgl_bot.files import settings as settings_file
-    from dgl_bot.starter import pipeline, settings, writing
-    from dgl_bot.starter.checkout import Checkout, StarterError
+    from dgl_bot.config import pipeline as pipeline_file
+    from dgl_bot.config import settings as settings_file
+    from dgl_bot.tools.init import pipeline, settings, writing
+    from dgl_bot.tools.init.checkout import Checkout, StarterError
 
     public_url = public_url and public_url.strip().rstrip("/")
     with failing_on(StarterError):
@@ -112,9 +112,9 @@ def doctor(
 ) -> None:
     """Check the set-up, and say how to mend what is wrong. Exits with 1 if there is a problem."""
     from dgl_bot.cli import terminal
+    from dgl_bot.cli.remote.client import ServiceError
     from dgl_bot.cli.remote.connection import DEFAULT_URL, read_token
-    from dgl_bot.client import ServiceError
-    from dgl_bot.doctor.examination import examine
+    from dgl_bot.tools.doctor.examination import examine
 
     with failing_on(ServiceError):
         hooks_token = read_token(hooks_token_file) if hooks_token_file else None

@@ -10,8 +10,8 @@ import typer
 from dgl_bot.cli.shared import Config, failing_on, require_database
 
 if TYPE_CHECKING:
-    from dgl_bot.files.settings import Settings
-    from dgl_bot.store.blobs import Blobs
+    from dgl_bot.config.settings import Settings
+    from dgl_bot.store.blobs.base import Blobs
     from dgl_bot.store.database import Database
 
 commands = typer.Typer()
@@ -25,8 +25,8 @@ def demo(
     ] = None,
 ) -> None:
     """Play a whole pull request on the loader, with nothing to set up."""
-    from dgl_bot.demo import DemoError
-    from dgl_bot.demo.story import play
+    from dgl_bot.tools.demo import DemoError
+    from dgl_bot.tools.demo.story import play
 
     with failing_on(DemoError):
         play(once, port)
@@ -39,7 +39,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
 ) -> None:
     """Migrate the database, then serve."""
-    from dgl_bot.files.settings import read_settings
+    from dgl_bot.config.settings import read_settings
     from dgl_bot.server import process
     from dgl_bot.store.database import UnusableDatabaseError
 
@@ -84,9 +84,9 @@ def restore(
 def _stores(config: Path | None) -> "Iterator[tuple[Settings, Database, Blobs]]":
     """Without migrating: a backup is most wanted just before an upgrade."""
     from dgl_bot.bot import explaining_database
-    from dgl_bot.files.settings import read_settings
+    from dgl_bot.config.settings import read_settings
     from dgl_bot.store.backup import BackupError
-    from dgl_bot.store.blob_factory import open_blobs
+    from dgl_bot.store.blobs.factory import open_blobs
     from dgl_bot.store.database import Database, UnusableDatabaseError
 
     with failing_on(BackupError, UnusableDatabaseError):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 if TYPE_CHECKING:
-    from dgl_bot.files.settings import Settings
+    from dgl_bot.config.settings import Settings
     from dgl_bot.store.database import Database
 
 Config = Annotated[
@@ -25,7 +25,7 @@ def fail(message: object) -> NoReturn:
 
 @contextmanager
 def failing_on(*kinds: type[Exception]) -> Iterator[None]:
-    from dgl_bot.files.reader import FileError
+    from dgl_bot.config.reader import FileError
     from dgl_bot.git import GitError
 
     expected: tuple[type[Exception], ...] = (FileError, GitError, OSError, *kinds)
@@ -45,7 +45,7 @@ def require_database(settings: "Settings") -> None:
 def database(config: Path | None, may_be_new: bool = False) -> "Iterator[tuple[Settings, Database]]":
     """The service's, migrated."""
     from dgl_bot.bot import open_database
-    from dgl_bot.files.settings import read_settings
+    from dgl_bot.config.settings import read_settings
     from dgl_bot.store.database import UnusableDatabaseError
 
     with failing_on(UnusableDatabaseError):

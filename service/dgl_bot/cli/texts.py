@@ -39,7 +39,7 @@ def check(
     file: Annotated[Path | None, typer.Argument(help="Default: .dgl-bot.yml and dgl-bot-server.yml.")] = None,
 ) -> None:
     """Validate a pipeline or settings file."""
-    from dgl_bot.files import check as checking
+    from dgl_bot.config import check as checking
 
     with failing_on():
         for path in [file] if file else checking.default_files():
@@ -54,6 +54,6 @@ class File(StrEnum):
 @commands.command()
 def schema(file: Annotated[File, typer.Argument(case_sensitive=False)]) -> None:
     """Print the JSON Schema of a pipeline or settings file, for an editor."""
-    from dgl_bot.files import schemas
+    from dgl_bot.config import schemas
 
     print(json.dumps(schemas.schema(file.value), indent=2))

@@ -34,8 +34,8 @@ def create_token(
     config: Config = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    from dgl_bot.files.fields import label
-    from dgl_bot.files.settings import repository_name
+    from dgl_bot.config.fields import label
+    from dgl_bot.config.settings import repository_name
     from dgl_bot.store import tokens
 
     if role != _Role.RUNNER and (labels or untrusted):

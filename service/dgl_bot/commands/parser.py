@@ -7,7 +7,7 @@ from functools import partial
 from dgl_bot.commands.model import Bisect, Cancel, Ci, Command, Help, Invalid, Retry, Run, Status
 from dgl_bot.commands.own_words import lines_of, own_lines, plain
 from dgl_bot.commands.words import OpenQuoteError, Word, selection, split_words
-from dgl_bot.spelling import one_slip_apart
+from dgl_bot.text.spelling import one_slip_apart
 
 MAX_COMMENT_CHARS = 65_536
 MAX_COMMENT_LINES = 5000

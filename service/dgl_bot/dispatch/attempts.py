@@ -11,9 +11,10 @@ from dgl_bot.analysis.log_excerpt import TAIL_BYTES, telling_lines
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.dispatch import results
-from dgl_bot.store import locks, logs
-from dgl_bot.store.blobs import new_key
+from dgl_bot.store import locks
+from dgl_bot.store.blobs.base import new_key
 from dgl_bot.store.database import retried
+from dgl_bot.store.logs import chunks
 from dgl_bot.store.models import Attempt, Build, Job, LogChunk, Runner, Token
 from dgl_bot.store.wakeups import build_topic
 from dgl_runner.protocol import MAX_LOG_BYTES, Result
@@ -79,7 +80,7 @@ def _adopting(bot: Bot, attempt_id: int, blob: str) -> Iterator[tuple[Session, A
 
 def append_log(bot: Bot, attempt_id: int, offset: int, frame: bytes) -> int:
     """Returns the log's size. Raises ValueError for a chunk that is not valid."""
-    text = logs.decompress(frame)
+    text = chunks.decompress(frame)
     size, lines = len(text), text.count(b"\n")
     if offset + size > MAX_LOG_BYTES:
         raise ValueError(f"A log holds at most {MAX_LOG_BYTES} bytes.")
@@ -128,8 +129,8 @@ def report(bot: Bot, attempt_id: int, result: Result) -> None:
 def _excerpt(bot: Bot, attempt_id: int) -> str:
     with bot.db.read() as session:
         size = session.scalar(select(Attempt.log_size).filter_by(id=attempt_id)) or 0
-        keys = logs.chunk_keys(session, attempt_id, size - TAIL_BYTES)
+        keys = chunks.chunk_keys(session, attempt_id, size - TAIL_BYTES)
     try:
-        return telling_lines(b"".join(logs.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
+        return telling_lines(b"".join(chunks.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
     except OSError:  # the result matters more than its explanation
         return ""

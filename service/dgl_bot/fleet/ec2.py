@@ -10,7 +10,7 @@ from botocore.config import Config
 from botocore.loaders import Loader
 from botocore.session import Session
 
-from dgl_bot.files.ec2 import Ec2Settings
+from dgl_bot.config.ec2 import Ec2Settings
 from dgl_bot.fleet import user_data
 from dgl_bot.fleet.engine import CALL_TIMEOUT, EngineError, Order, Sighting
 from dgl_bot.reports import machines as words

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from dgl_bot.files.instances import Instance
+from dgl_bot.config.instances import Instance
 
 CALL_TIMEOUT = 20
 

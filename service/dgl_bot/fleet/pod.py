@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dgl_bot.files.kubernetes import OS_LABEL, KubernetesSettings
+from dgl_bot.config.kubernetes import OS_LABEL, KubernetesSettings
 from dgl_bot.fleet.engine import Order
 
 OWNER_LABEL = "dgl-bot/owner"

@@ -6,8 +6,8 @@ import secrets
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dgl_bot.files.instances import Instance
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.instances import Instance
+from dgl_bot.config.settings import Settings
 from dgl_bot.fleet.engine import Engine, EngineError
 from dgl_bot.reports import machines as words
 from dgl_bot.store.models import Site

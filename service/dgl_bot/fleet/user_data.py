@@ -5,7 +5,7 @@ import re
 import shlex
 from math import ceil
 
-from dgl_bot.files.ec2 import Ec2Settings
+from dgl_bot.config.ec2 import Ec2Settings
 from dgl_bot.fleet.engine import Order
 
 

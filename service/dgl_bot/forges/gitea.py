@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from dgl_bot.files.settings import RepositorySettings
+from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.protocol import Permission, RefusedError, UnavailableError

@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx
 
-from dgl_bot.files.reader import FileError
-from dgl_bot.files.settings import RepositorySettings, read_file
+from dgl_bot.config.reader import FileError
+from dgl_bot.config.settings import RepositorySettings, read_file
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.protocol import NotFoundError, Permission, UnavailableError

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import delete, select, update
 
-from dgl_bot.files.local import unusable
-from dgl_bot.files.settings import RepositorySettings
+from dgl_bot.config.local import unusable
+from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges.protocol import (
     NO_COMMIT,
     Commented,

@@ -14,7 +14,7 @@ from sqlalchemy.exc import IntegrityError
 
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
-from dgl_bot.files.pipeline import Pipeline
+from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import ForgeError
 from dgl_bot.git import GitError, git
 from dgl_bot.planning import regression

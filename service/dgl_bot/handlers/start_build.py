@@ -7,7 +7,7 @@ from sqlalchemy import Select, select
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Bisect, Ci, Retry, Run
-from dgl_bot.files.instances import Instance
+from dgl_bot.config.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.handlers import permissions
 from dgl_bot.planning import ci

@@ -13,7 +13,7 @@ from sqlalchemy import delete, select, update
 from dgl_bot.bot import EVERYTHING, Bot, Change
 from dgl_bot.messages import outbox
 from dgl_bot.store import migrations
-from dgl_bot.store.blobs import OWNER, PROOFS
+from dgl_bot.store.blobs.base import OWNER, PROOFS
 from dgl_bot.store.database import UnusableDatabaseError, retried
 from dgl_bot.store.models import Attempt, Replica, SigningKey
 from dgl_bot.store.models.replicas import ABSENT

@@ -11,9 +11,10 @@ from sqlalchemy.orm import Session, aliased
 
 from dgl_bot.analysis.failures import FLAKY_MEMORY
 from dgl_bot.bot import EVERYTHING, Bot, Change
-from dgl_bot.files.fields import MAX_DURATION
-from dgl_bot.store import locks, logs
-from dgl_bot.store.blobs import PROOFS
+from dgl_bot.config.fields import MAX_DURATION
+from dgl_bot.store import locks
+from dgl_bot.store.blobs.base import PROOFS
+from dgl_bot.store.logs import chunks as logs
 from dgl_bot.store.models import (
     UNFINISHED,
     Announcement,

@@ -5,7 +5,7 @@ import errno
 from sqlalchemy.exc import OperationalError
 
 from dgl_bot.forges.protocol import UnavailableError
-from dgl_bot.store.blobs import BlobsUnavailableError
+from dgl_bot.store.blobs.base import BlobsUnavailableError
 
 # A disk is full or failing, or the machine has run out of memory, files or processes.
 _OF_THE_MACHINE = ("ENOSPC", "EDQUOT", "EROFS", "EIO", "ENOMEM", "EMFILE", "ENFILE", "EAGAIN")

@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from dgl_bot.git import git, git_stream
 from dgl_bot.mirrors.mirror import GitConfig, Mirror
 from dgl_bot.store import locks
-from dgl_bot.store.blobs import Blobs, new_key
+from dgl_bot.store.blobs.base import Blobs, new_key
 from dgl_bot.store.database import Database
 from dgl_bot.store.models import Pin
 

@@ -4,7 +4,7 @@ import json
 
 from dgl_bot.analysis.bisection_search import Commit
 from dgl_bot.commands.model import Bisect
-from dgl_bot.files.instances import Instance
+from dgl_bot.config.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.git import git
 from dgl_bot.mirrors.mirror import MergeError

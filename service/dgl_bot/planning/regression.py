@@ -3,8 +3,8 @@
 import json
 
 from dgl_bot.commands.model import Run
-from dgl_bot.files.instances import Instance
-from dgl_bot.files.pipeline import Pipeline
+from dgl_bot.config.instances import Instance
+from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.planning.ci import job_timeout
 from dgl_bot.planning.errors import DeclinedError, errors_into

@@ -5,8 +5,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dgl_bot.bot import Bot
-from dgl_bot.files import reader
-from dgl_bot.files.pipeline import FILE_NAME, Pipeline, read_pipeline
+from dgl_bot.config import reader
+from dgl_bot.config.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.mirrors.mirror import MergeError, Mirror
 from dgl_bot.planning.errors import UnbuildableError

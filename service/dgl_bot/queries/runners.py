@@ -9,7 +9,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from dgl_bot.bot import Bot
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.reports import waits
 from dgl_bot.scheduling import capacity, queue
 from dgl_bot.scheduling.eligibility import can_take

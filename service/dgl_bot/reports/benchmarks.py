@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, get_args
 
 from dgl_bot.reports import markdown as md
-from dgl_bot.reports import units
 from dgl_bot.reports.ranking import rank
 from dgl_bot.store.models import BenchmarkRecord
+from dgl_bot.text import units
 from dgl_runner.protocol import BenchmarkResult, FunctionTime, Verdict
 
 Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from dgl_bot.reports import benchmarks, units
+from dgl_bot.reports import benchmarks
 from dgl_bot.reports import markdown as md
 from dgl_bot.store.models import BenchmarkRecord, Bisection, Build
+from dgl_bot.text import units
 
 CONFIRMATION = "Confirmation"
 UNTRUSTED = (

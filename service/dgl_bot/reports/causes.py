@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dgl_bot.reports.units import duration
 from dgl_bot.store.models import Job
+from dgl_bot.text.units import duration
 
 CLOSED = "The pull request was closed."
 UNTOUCHED = "No changed file matches its `paths`."

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from dgl_bot.analysis.hints import MAX_CORE_LINES, Hints
-from dgl_bot.files.instances import Instance
-from dgl_bot.files.pipeline import Pipeline
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.instances import Instance
+from dgl_bot.config.pipeline import Pipeline
+from dgl_bot.config.settings import Settings
 from dgl_bot.forges.protocol import RepositoryInfo
 from dgl_bot.reports import markdown as md
 from dgl_bot.reports import usage

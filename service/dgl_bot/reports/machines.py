@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from dgl_bot.reports import markdown as md
-from dgl_bot.reports.units import duration
 from dgl_bot.store.models import Job, Machine
+from dgl_bot.text.units import duration
 from dgl_runner.protocol import IMAGES
 
 DISAPPEARED = "It was removed from outside."

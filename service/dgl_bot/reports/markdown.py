@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from dgl_bot.reports.units import listed
+from dgl_bot.text.units import listed
 
 MAX_COMMENT_CHARS = 60_000
 _JOINER = "\u2060"  # invisible, and enough to stop a forge from seeing a mention, a reference or a link

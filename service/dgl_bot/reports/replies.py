@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from dgl_bot.links import Links
-from dgl_bot.reports import causes, units
+from dgl_bot.reports import causes
 from dgl_bot.reports import markdown as md
 from dgl_bot.reports.statuses import status_line
-from dgl_bot.spelling import suggestion
 from dgl_bot.store.models import UNFINISHED, Build, Job
+from dgl_bot.text import units
+from dgl_bot.text.spelling import suggestion
 
 PULL_CLOSED = "This pull request is closed. Reopen it to run anything."
 PERMISSION_UNKNOWN = (

@@ -7,9 +7,9 @@ from dgl_bot.analysis.failures import Failures
 from dgl_bot.links import Links
 from dgl_bot.reports import benchmarks as benchmark_report
 from dgl_bot.reports import markdown as md
-from dgl_bot.reports import units
 from dgl_bot.reports.statuses import ICONS, status_line
 from dgl_bot.store.models import Attempt, BenchmarkRecord, Build, CaseRecord, Job, Mark
+from dgl_bot.text import units
 
 MARKS: dict[Mark | None, str] = {"new": "new", "fails_on_base": "also fails on the base", "flaky": "flaky"}
 _TESTS_WITH_MESSAGE = 10

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from dgl_bot.reports import causes, units
+from dgl_bot.reports import causes
 from dgl_bot.store.models import Job
+from dgl_bot.text import units
 from dgl_runner import protocol
 
 NEXT = "A runner that can take it is free."

@@ -9,8 +9,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
-from dgl_bot.files.instances import Instance
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.instances import Instance
+from dgl_bot.config.settings import Settings
 from dgl_bot.scheduling import queue
 from dgl_bot.scheduling.eligibility import can_take
 from dgl_bot.store.models import Job, Runner, Token

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.scheduling.job_access import secrets_for
 from dgl_bot.store.models import Job, Runner
 from dgl_runner import protocol

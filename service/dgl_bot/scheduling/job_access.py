@@ -1,7 +1,7 @@
 """What a job is entrusted with: secrets, and caches."""
 
-from dgl_bot.files.secrets import Secret
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.secrets import Secret
+from dgl_bot.config.settings import Settings
 from dgl_bot.store.models import Build, Job
 from dgl_runner.protocol import Cache
 

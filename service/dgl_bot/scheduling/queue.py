@@ -15,7 +15,7 @@ from sqlalchemy import ScalarSelect, Select, bindparam, func, select
 from sqlalchemy.orm import Session, aliased, joinedload
 
 from dgl_bot.bot import Change
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.scheduling.job_access import secrets_for
 from dgl_bot.store.models import Attempt, Job, Runner
 

@@ -4,40 +4,36 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from dgl_bot.api import (
+from dgl_bot.api import errors, health, limits, webhooks
+from dgl_bot.api.rest import (
     actions,
     builds,
-    description,
     downloads,
-    errors,
-    health,
     history,
-    limits,
-    live,
     local_forge,
     logs,
+    openapi,
     queue,
     reference,
     repos,
-    runners,
-    source,
-    webhooks,
+    streams,
 )
+from dgl_bot.api.runner import routes, source
 from dgl_bot.bot import Bot
 from dgl_bot.web import pages, rendering
 
-_FOR_RUNNERS = (runners, source)
-_REST = (builds, actions, logs, live, repos, history, downloads, queue, local_forge, reference)
+_FOR_RUNNERS = (routes, source)
+_REST = (builds, actions, logs, streams, repos, history, downloads, queue, local_forge, reference)
 
 
 def create_app(bot: Bot) -> FastAPI:
-    app = description.DescribedApi(
+    app = openapi.DescribedApi(
         title="dgl-bot",
         version=version("dgl-bot"),
-        description=description.INTRODUCTION,
+        description=openapi.INTRODUCTION,
         docs_url=None,
         redoc_url=None,
-        responses=description.REFUSALS,
+        responses=openapi.REFUSALS,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.bot = bot

@@ -13,7 +13,7 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from dgl_bot.bot import Bot
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 from dgl_bot.server.app import create_app
 from dgl_bot.server.background import Background
 from dgl_bot.telemetry.log import configure

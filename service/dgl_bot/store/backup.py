@@ -38,7 +38,7 @@ from sqlalchemy import (
 )
 
 from dgl_bot.store import migrations
-from dgl_bot.store.blobs import OWNER, PIECE_BYTES, PROOFS, Blobs, exists
+from dgl_bot.store.blobs.base import OWNER, PIECE_BYTES, PROOFS, Blobs, exists
 from dgl_bot.store.database import Database
 
 _VERSION = 1

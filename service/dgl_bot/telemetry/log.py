@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 from structlog.typing import Processor
 
-from dgl_bot.files.settings import Settings
+from dgl_bot.config.settings import Settings
 
 
 class _Writer(structlog.WriteLogger):

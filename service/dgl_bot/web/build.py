@@ -6,8 +6,8 @@ from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 
 from dgl_bot.analysis.failures import FAILING
-from dgl_bot.api import actions
 from dgl_bot.api.access import Id
+from dgl_bot.api.rest import actions
 from dgl_bot.builds.bisection import followed_results, search_of
 from dgl_bot.queries import runners
 from dgl_bot.store.models import UNFINISHED, CaseRecord

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from dgl_bot.reports import statuses, units
+from dgl_bot.reports import statuses
 from dgl_bot.store.models import Build, Job
+from dgl_bot.text import units
 
 KINDS = {"ci": "CI", "regression": "Regression", "bisect": "Bisect"}
 _AGES = ((86400, "day"), (3600, "hour"), (60, "minute"))

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.analysis.series import ChangePoint, change_points, points_of
 from dgl_bot.api.access import Id
-from dgl_bot.api.history import named_series
+from dgl_bot.api.rest.history import named_series
 from dgl_bot.store.models import Point, Series
 from dgl_bot.web import plots
 from dgl_bot.web.inputs import PageNumber, Text, with_words

@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.api import stages
 from dgl_bot.api.access import Id
-from dgl_bot.store import log_lines
-from dgl_bot.store.blobs import Blobs
+from dgl_bot.store.blobs.base import Blobs
+from dgl_bot.store.logs import lines as log_lines
 from dgl_bot.store.models import Attempt, Build, Job
 from dgl_bot.web import terminal
 from dgl_bot.web.frame import build_page

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from dgl_bot.reports import units
 from dgl_bot.store.models import BenchmarkRecord
+from dgl_bot.text import units
 
 _MARGIN = 4
 _KNEE = 0.05

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dgl_bot.api import local_forge
 from dgl_bot.api.access import Id
 from dgl_bot.api.errors import ApiError, invalid
+from dgl_bot.api.rest import local_forge
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import UnavailableError

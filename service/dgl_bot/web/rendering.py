@@ -19,8 +19,9 @@ from starlette.types import Receive, Scope, Send
 from dgl_bot.api import cookies, errors
 from dgl_bot.api.access import Caller, TheCaller, same_secret
 from dgl_bot.bot import Bot
-from dgl_bot.reports import benchmarks, bisection, results, units
+from dgl_bot.reports import benchmarks, bisection, results
 from dgl_bot.store.models import UNFINISHED, Build
+from dgl_bot.text import units
 from dgl_bot.web import assets, formats, plots
 
 _templates = Environment(

@@ -9,7 +9,7 @@ from rich.ansi import AnsiDecoder
 from rich.color import Color, ColorSystem
 from rich.style import Style
 
-from dgl_bot.store.log_lines import ESCAPES, MAX_LINE_BYTES
+from dgl_bot.store.logs.lines import ESCAPES, MAX_LINE_BYTES
 
 _MAX_STYLE_CHANGES = 20_000
 """On one page. Later lines lose their colours, so that no log makes a page slow."""

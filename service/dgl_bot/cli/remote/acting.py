@@ -18,7 +18,7 @@ from dgl_bot.cli.remote.connection import (
 from dgl_bot.cli.remote.reading import NO_RESULT, PANEL
 
 if TYPE_CHECKING:
-    from dgl_bot.client import Client, Json
+    from dgl_bot.cli.remote.client import Client, Json
 
 commands = typer.Typer()
 _Watch = Annotated[bool, typer.Option("--watch", help="Wait for the build, and exit as `watch` does.")]

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import typer
 
 if TYPE_CHECKING:
-    from dgl_bot.client import Client
+    from dgl_bot.cli.remote.client import Client
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _TOKEN_VARIABLE = "DGL_BOT_TOKEN"
@@ -36,7 +36,7 @@ BuildName = Annotated[
 
 
 def read_token(file: Path) -> str:
-    from dgl_bot.client import ServiceError
+    from dgl_bot.cli.remote.client import ServiceError
 
     try:
         with file.open("rb") as opened:
@@ -55,8 +55,8 @@ def read_token(file: Path) -> str:
 @contextmanager
 def connected(url: str, token_file: Path | None, build: str = "", trouble: int = 1) -> Iterator["Client"]:
     """A link names its own service, which gets the token only if it is the one at `url`."""
+    from dgl_bot.cli.remote.client import Client, ServiceError
     from dgl_bot.cli.terminal import plain
-    from dgl_bot.client import Client, ServiceError
 
     try:
         token = read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE, "").strip()
@@ -73,7 +73,7 @@ def connected(url: str, token_file: Path | None, build: str = "", trouble: int =
 
 def pull_path(client: "Client", given: str) -> str:
     """The repository may be left out where the caller sees only one."""
-    from dgl_bot.client import ServiceError
+    from dgl_bot.cli.remote.client import ServiceError
 
     given = given.strip()
     found = re.fullmatch(_PULL, f"#{given}" if given.isdecimal() else given, re.ASCII)
@@ -86,7 +86,7 @@ def pull_path(client: "Client", given: str) -> str:
 
 
 def build_path(client: "Client", given: str) -> str:
-    from dgl_bot.client import ServiceError
+    from dgl_bot.cli.remote.client import ServiceError
 
     given = given.strip()
     if link := _LINK.fullmatch(given):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from dgl_bot.cli import terminal
 from dgl_bot.cli.remote import views
-from dgl_bot.client import Client, Json
+from dgl_bot.cli.remote.client import Client, Json
 
 _EXIT_CODES = {"succeeded": 0, "failed": 1, "error": 3, "cancelled": 4, "overrun": 4}
 _FIRST_BYTE_OF_FIRST_ATTEMPT = "1:0"

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from dgl_bot.cli.remote.client import Client, Json
 from dgl_bot.cli.terminal import say, state, table
-from dgl_bot.client import Client, Json
-from dgl_bot.reports import units
 from dgl_bot.reports.markdown import clip
 from dgl_bot.reports.ranking import rank
+from dgl_bot.text import units
 
 _SHOWN_FAILURES = 20
 _MESSAGE_CHARS = 100

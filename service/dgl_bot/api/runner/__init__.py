@@ -1,0 +1,1 @@
+"""The routes that runners call. `dgl_runner.protocol` describes them."""

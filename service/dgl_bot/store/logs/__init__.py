@@ -1,0 +1,1 @@
+"""The logs of attempts: compressed chunks, read by line or by byte."""

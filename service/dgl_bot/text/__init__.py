@@ -1,0 +1,1 @@
+"""Plain text for people: units, and guesses at mistyped names."""

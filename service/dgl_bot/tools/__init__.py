@@ -1,0 +1,1 @@
+"""What the commands `init`, `doctor`, `demo` and `compare` do."""
