@@ -14,7 +14,8 @@ from dgl_bot.config.pipeline import Pipeline, read_pipeline
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import Settings, read_settings
 from dgl_bot.reports import greeting, usage
-from dgl_runner import junit, protocol
+from dgl_runner import protocol
+from dgl_runner.outputs import junit
 
 ROOT = Path(__file__).parents[2]
 _SWELLING = re.compile(rb"\x01([^\x01\x02]{1,40})\x02")

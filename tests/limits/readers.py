@@ -9,11 +9,12 @@ from dgl_bot.config.settings import read_file, read_settings
 from dgl_bot.forges.webhooks import Webhook
 from dgl_bot.tools.init import asv_config
 from dgl_bot.tools.init.checkout import Checkout
-from dgl_runner import artifacts, junit, protocol
-from dgl_runner.credentials import take_token
-from dgl_runner.environment import job_variables
-from dgl_runner.measure.inside.results_file import read_entries
+from dgl_runner import protocol
+from dgl_runner.cli.token import take_token
+from dgl_runner.measure.harness.results_file import read_entries
 from dgl_runner.measure.selection import matching
+from dgl_runner.outputs import artifacts, junit
+from dgl_runner.workspace.variables import job_variables
 
 __all__ = ["matching", "parse", "read_token", "take_token"]
 

@@ -13,9 +13,13 @@ from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
 from dgl_bot.store.logs import lines
 from dgl_bot.tools.init import asv_config, checkout
-from dgl_runner import artifacts, caches, credentials, environment, junit, junit_xml, paths, protocol
+from dgl_runner import protocol
+from dgl_runner.cli import token
+from dgl_runner.jobs import cache
 from dgl_runner.measure import driver, selection
-from dgl_runner.measure.inside import asv_discovery, names, results_file
+from dgl_runner.measure.harness import asv_discovery, names, results_file
+from dgl_runner.outputs import artifacts, junit, junit_xml
+from dgl_runner.workspace import paths, variables
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "days": 86400, "": 1}
 IN_THE_CODE = {
@@ -43,7 +47,7 @@ IN_THE_CODE = {
     "A page's search or filter": [protocol.MAX_NAME_CHARS],
     "Its log": [protocol.MAX_LOG_BYTES],
     "A line of the log": [lines.MAX_LINE_BYTES],
-    "A variable in `env`, expanded": [environment.MAX_VALUE_CHARS],
+    "A variable in `env`, expanded": [variables.MAX_VALUE_CHARS],
     "What one pattern of `junit` or `artifacts` matches": [paths.MAX_MATCHES, paths.MAX_WAYS_TO_A_FOLDER],
     "A stage's artifacts": [protocol.MAX_ARTIFACT_BYTES, artifacts.MAX_UNPACKED_BYTES, artifacts.MAX_ENTRIES],
     "A stage's JUnit files": [junit.MAX_FILES, junit.MAX_BYTES, junit_xml.MAX_ELEMENTS],
@@ -51,7 +55,7 @@ IN_THE_CODE = {
     "A stage's tests": [protocol.MAX_TESTS, junit.MAX_NAMES_CHARS],
     "A test's name, and its message": [protocol.MAX_NAME_CHARS, protocol.MAX_MESSAGE_CHARS],
     "The messages of a stage's tests": [junit.MAX_WHOLE_MESSAGES_CHARS, junit.SHORT_MESSAGE_CHARS],
-    "A cache": [caches.MAX_BYTES, caches.MAX_ENTRIES],
+    "A cache": [cache.MAX_BYTES, cache.MAX_ENTRIES],
     "A run": [protocol.MAX_BENCHMARKS],
     "Its samples": [driver.MAX_STORED_SAMPLES],
     "A benchmark's name, after its suite's": [names._MAX_NAME_CHARS],
@@ -65,7 +69,7 @@ IN_THE_CODE = {
     "A chunk of a log": [protocol.MAX_LOG_CHUNK_BYTES],
     "A result": [protocol.MAX_RESULT_BYTES, protocol.MAX_RESULT_VALUES],
     "The header of an entry in its artifacts": [artifacts.MAX_HEADER_BYTES],
-    "A token file": [credentials.MAX_TOKEN_BYTES],
+    "A token file": [token.MAX_TOKEN_BYTES],
     "Any file that `init` reads": [checkout.MAX_FILE_BYTES],
     "`asv.conf.json`": [asv_config.MAX_CHARS],
 }

@@ -5,8 +5,9 @@ import tarfile
 
 import pytest
 
-from dgl_runner import artifacts, protocol
-from dgl_runner.paths import PathError
+from dgl_runner import protocol
+from dgl_runner.outputs import artifacts
+from dgl_runner.workspace.paths import PathError
 
 
 @pytest.fixture

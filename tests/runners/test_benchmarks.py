@@ -3,8 +3,8 @@
 import psutil
 import pytest
 
-from dgl_runner.benchmarks import split_by_room
-from dgl_runner.job import JobEnded
+from dgl_runner.jobs.comparison import split_by_room
+from dgl_runner.jobs.job import JobEnded
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork
 from tests.runners.rig import is_alive
 from tests.runners.service_double import until

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
+from dgl_runner.machine.cache_store import MAX_IDLE_DAYS, Shelves
+from dgl_runner.machine.work_dir import WorkDir
 from dgl_runner.protocol import Cache
-from dgl_runner.shelves import MAX_IDLE_DAYS, Shelves
-from dgl_runner.workdir import WorkDir
 from tests.runners.service_double import until
 
 

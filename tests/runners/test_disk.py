@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from dgl_runner import disk
+from dgl_runner.machine import disk
 from dgl_runner.protocol import Cache
 from tests.runners.rig import need_bubblewrap
 from tests.runners.service_double import until

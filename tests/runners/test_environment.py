@@ -6,9 +6,9 @@ import venv
 
 import pytest
 
-from dgl_runner.environment import SetupError, job_variables
-from dgl_runner.shells import shell_command
 from dgl_runner.system.windows_text import ConsoleText
+from dgl_runner.workspace.shells import shell_command
+from dgl_runner.workspace.variables import SetupError, job_variables
 from tests.support.prerequisites import lacking
 
 

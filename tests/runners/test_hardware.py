@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from dgl_runner import gpus, hardware
+from dgl_runner.agent.slots import Slots
+from dgl_runner.machine import gpus, hardware
 from dgl_runner.protocol import BenchmarkWork
-from dgl_runner.slots import Slots
 from tests.runners.service_double import until
 
 T4, A100 = "GPU-1a2b3c4d-0000-1111-2222-333344445555", "GPU-1a9f8e7d-6666-7777-8888-99990000aaaa"

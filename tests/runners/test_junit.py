@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_runner import junit, junit_xml, paths, protocol
+from dgl_runner import protocol
+from dgl_runner.outputs import junit, junit_xml
+from dgl_runner.workspace import paths
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
 DATA = os.environ.get("DGL_BOT_TEST_DATA")

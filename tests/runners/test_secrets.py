@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from dgl_runner.masking import Masker
+from dgl_runner.connection.masking import Masker
 
 SECRET = 's3cr/et+"é key'
 KEY = "-----BEGIN-----\r\nfirst-line\r\n}\r\nsecond-line\r\n"

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from dgl_runner.credentials import TokenError, take_token
+from dgl_runner.cli.token import TokenError, take_token
 from tests.runners.service_double import DROP, LOSE_ANSWER, TOKEN, refusal, until
 
 
@@ -116,5 +116,5 @@ def test_no_token(monkeypatch):
 def test_the_runner_imports_nothing_heavy():
     script = "import sys, dgl_runner.cli; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert "dgl_runner.benchmarks" in modules
+    assert "dgl_runner.jobs.comparison" in modules
     assert not modules & {"numpy", "scipy", "torch", "dgl_bot"}

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 import zstandard
 
-from dgl_bot.store.logs import chunks as logs
+from dgl_bot.store.logs import chunks as log_chunks
 from dgl_bot.store.logs import lines as log_lines
 from dgl_bot.store.models import Attempt
 from dgl_bot.web import terminal
@@ -51,8 +51,8 @@ def test_a_long_log_is_read_only_where_it_is_shown(world, monkeypatch):
     numbered = [b"".join(b"line %d\n" % (1000 * k + n) for n in range(1, 1001)) for k in range(10)]
     bar = [b"\rworking" * 1000] * 20
     logged(world, [*numbered, *bar, b"\rdone\n", b"y" * 2**21 + b"nee", b"dle"])
-    read, decompress = [], logs.decompress
-    monkeypatch.setattr(logs, "decompress", lambda frame: read.append(frame) or decompress(frame))
+    read, decompress = [], log_chunks.decompress
+    monkeypatch.setattr(log_chunks, "decompress", lambda frame: read.append(frame) or decompress(frame))
 
     def visit(**query):
         read.clear()

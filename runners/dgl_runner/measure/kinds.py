@@ -4,12 +4,12 @@ import importlib.util
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dgl_runner.environment import SetupError
 from dgl_runner.measure import files
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.workers import Event
 from dgl_runner.protocol import BenchmarkSuite
-from dgl_runner.shells import shell_command
+from dgl_runner.workspace.shells import shell_command
+from dgl_runner.workspace.variables import SetupError
 
 WHY_EMPTY = {
     "pytest-benchmark": "no test there uses the `benchmark` fixture",

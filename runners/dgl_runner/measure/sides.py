@@ -10,11 +10,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from dgl_runner.environment import TOKEN_VARIABLE, SetupError, find_interpreter, job_variables
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
 from dgl_runner.protocol import BenchmarkSuite, Side
-from dgl_runner.shells import shell_command
 from dgl_runner.system import APART, Guard
+from dgl_runner.workspace.shells import shell_command
+from dgl_runner.workspace.variables import TOKEN_VARIABLE, SetupError, find_interpreter, job_variables
 
 SIDES: tuple[Side, Side] = ("base", "head")
 _MAX_LINE_BYTES = 64 * 1024

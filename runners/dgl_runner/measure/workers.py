@@ -12,12 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, Protocol
 
-from dgl_runner.measure.inside.outcomes import describe_exit, tail
+from dgl_runner.measure.harness.outcomes import describe_exit, tail
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
 from dgl_runner.system import APART, Guard
 
-BOOT = Path(__file__).parent / "inside" / "boot.py"
+BOOT = Path(__file__).parent / "harness" / "boot.py"
 _MAX_EVENT_BYTES = 64 * 2**20
 
 Event = dict[str, Any]

@@ -36,7 +36,7 @@ from dgl_bot.config.history import History
 from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, Patterns, path_filter
 from dgl_bot.config.secrets import MAX_SECRETS, SecretName
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, StageWork
-from dgl_runner.sizes import parse_size
+from dgl_runner.text import parse_size
 
 FILE_NAME = ".dgl-bot.yml"
 MAX_STAGES = 200

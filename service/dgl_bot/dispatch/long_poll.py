@@ -10,8 +10,8 @@ from anyio import to_thread
 
 from dgl_bot.bot import Bot
 from dgl_bot.dispatch import claims
+from dgl_bot.scheduling import queue
 from dgl_bot.scheduling.eligibility import eligible
-from dgl_bot.scheduling.queue import JOBS_TOPIC, heads
 from dgl_bot.store.models import Job, Runner, Token
 from dgl_runner.protocol import Assignment, Claim
 
@@ -82,7 +82,7 @@ class _Room:
     async def _usher_all(self) -> None:
         wakeups, loop = self._bot.wakeups, asyncio.get_running_loop()
         try:
-            with wakeups.calling(JOBS_TOPIC, lambda: loop.call_soon_threadsafe(self.woken.set)):
+            with wakeups.calling(queue.JOBS_TOPIC, lambda: loop.call_soon_threadsafe(self.woken.set)):
                 while self.waiters:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self.woken.wait(), _LOOK_AGAIN)
@@ -100,7 +100,7 @@ class _Room:
         bot, chosen = self._bot, []
         try:
             with bot.db.read() as session:
-                heads = [job for job in heads(session) if job.build.repo in bot.forges]
+                heads = [job for job in queue.heads(session) if job.build.repo in bot.forges]
                 for waiter in waiters if heads else ():
                     runner = waiter.runner
                     if runner.paused:  # it may have resumed

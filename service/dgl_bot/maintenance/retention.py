@@ -14,7 +14,7 @@ from dgl_bot.bot import EVERYTHING, Bot, Change
 from dgl_bot.config.fields import MAX_DURATION
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import PROOFS
-from dgl_bot.store.logs import chunks as logs
+from dgl_bot.store.logs.chunks import PRUNED, PRUNED_TEXT
 from dgl_bot.store.models import (
     UNFINISHED,
     Announcement,
@@ -95,10 +95,8 @@ def _prune_logs(change: Change, blobs: list[str]) -> int:
     for attempt in attempts:
         attempt.log_pruned_at = change.now
         if attempt.log_size:
-            attempt.log_size, attempt.log_lines = len(logs.PRUNED_TEXT), 1
-            change.session.add(
-                LogChunk(attempt_id=attempt.id, start=0, size=attempt.log_size, blob=logs.PRUNED)
-            )
+            attempt.log_size, attempt.log_lines = len(PRUNED_TEXT), 1
+            change.session.add(LogChunk(attempt_id=attempt.id, start=0, size=attempt.log_size, blob=PRUNED))
     return len(attempts)
 
 

@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 
-from dgl_runner.environment import job_variables
 from dgl_runner.measure import driver, suite
 from dgl_runner.measure.plan import MeasureError
+from dgl_runner.workspace.variables import job_variables
 from tests.runners.measure.project import alive, by_name, verdicts
 
 NOTE = """

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from dgl_runner.measure.inside import clock, portable
+from dgl_runner.measure.harness import clock, portable
 from dgl_runner.measure.pairs import _seconds_per_call
 
 needs_schedstat = pytest.mark.skipif(clock.system.scheduling() is None, reason="no scheduler statistics here")

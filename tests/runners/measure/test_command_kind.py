@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from dgl_runner.measure.inside import results_file
-from dgl_runner.measure.inside.outcomes import Mishap
+from dgl_runner.measure.harness import results_file
+from dgl_runner.measure.harness.outcomes import Mishap
 from dgl_runner.measure.plan import MeasureError
 from tests.runners.measure.project import alive, by_name, verdicts
 

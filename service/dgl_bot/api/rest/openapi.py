@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
 from dgl_bot.api.errors import ErrorReply
-from dgl_bot.api.rest import schemas as shapes
 from dgl_bot.api.rest.examples import EXAMPLES
+from dgl_bot.api.rest.schemas import End, LogPiece
 
 INTRODUCTION = """\
 Builds, their logs, tests and benchmarks, and the runners that make them.
@@ -41,7 +41,7 @@ class DescribedApi(FastAPI):
 
 def _add_unseen_shapes(schemas: dict[str, Any]) -> None:
     """Those that no route returns as its body."""
-    models = (ErrorReply, shapes.LogPiece, shapes.End)
+    models = (ErrorReply, LogPiece, End)
     _, found = models_json_schema(
         [(model, "serialization") for model in models], ref_template=_reference("{model}")["$ref"]
     )

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.store.blobs.base import Blobs
-from dgl_bot.store.logs import chunks as logs
+from dgl_bot.store.logs.chunks import read_chunks
 from dgl_bot.store.models import Attempt, LogChunk
 
 MAX_LINE_BYTES = 4000
@@ -72,7 +72,7 @@ def read(session: Session, blobs: Blobs, attempt: Attempt, first: int, last: int
         return []
     lines: list[bytes] = []
     number, unfinished = chunks[0].first_line + 1, bytearray()
-    for text in logs.read_chunks(blobs, (chunk.blob for chunk in chunks)):
+    for text in read_chunks(blobs, (chunk.blob for chunk in chunks)):
         *ended, rest = text.split(b"\n", last - number + 1)
         if ended:
             ended[0], unfinished = bytes(unfinished) + ended[0], bytearray()
@@ -85,7 +85,7 @@ def read(session: Session, blobs: Blobs, attempt: Attempt, first: int, last: int
 def _blocks(blobs: Blobs, chunks: Sequence[_Chunk]) -> Iterator[bytes]:
     """Whole lines. A very long one comes in pieces that overlap, so that no match falls between them."""
     carried = bytearray()
-    for text in logs.read_chunks(blobs, (chunk.blob for chunk in chunks)):
+    for text in read_chunks(blobs, (chunk.blob for chunk in chunks)):
         if cut := text.rfind(b"\n") + 1:
             yield bytes(carried) + text[:cut]
             carried.clear()

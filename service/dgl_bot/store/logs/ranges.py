@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from dgl_bot.store.blobs.base import Blobs
 from dgl_bot.store.database import Database
-from dgl_bot.store.logs import chunks as logs
+from dgl_bot.store.logs.chunks import read_chunks
 from dgl_bot.store.models import LogChunk
 
 _CHUNKS_PER_QUERY = 256
@@ -23,6 +23,6 @@ def read_range(db: Database, blobs: Blobs, attempt_id: int, start: int, end: int
             chunks = [chunk for chunk in session.execute(query) if chunk.start + chunk.size > start]
         if not chunks:
             return
-        for chunk, data in zip(chunks, logs.read_chunks(blobs, (c.blob for c in chunks)), strict=True):
+        for chunk, data in zip(chunks, read_chunks(blobs, (c.blob for c in chunks)), strict=True):
             yield data[start - chunk.start : end - chunk.start]
             start = chunk.start + chunk.size

@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from dgl_runner import artifacts, system
-from dgl_runner.client import Refused, Unavailable, persist
-from dgl_runner.git_cache import GitCache, GitError
-from dgl_runner.job import Job, JobEnded
-from dgl_runner.paths import PathError
-from dgl_runner.removal import remove
+from dgl_runner import system
+from dgl_runner.connection.client import Refused, Unavailable, persist
+from dgl_runner.jobs.job import Job, JobEnded
+from dgl_runner.machine.git_cache import GitCache, GitError
+from dgl_runner.outputs import artifacts
+from dgl_runner.workspace.paths import PathError
+from dgl_runner.workspace.removal import remove
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 

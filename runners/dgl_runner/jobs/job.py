@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from dgl_runner import disk, protocol, system
-from dgl_runner.client import AttemptClient
-from dgl_runner.gpus import Gpu
-from dgl_runner.host import Host
-from dgl_runner.joblog import JobLog
-from dgl_runner.lease import Lease
-from dgl_runner.masking import Masker
+from dgl_runner import protocol, system
+from dgl_runner.connection.client import AttemptClient
+from dgl_runner.connection.lease import Lease
+from dgl_runner.connection.log import JobLog
+from dgl_runner.connection.masking import Masker
+from dgl_runner.machine import disk
+from dgl_runner.machine.gpus import Gpu
+from dgl_runner.machine.host import Host
 from dgl_runner.text import clip
 
 _MAX_CAPTURED_BYTES = 2**16

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from dgl_runner import protocol
-from dgl_runner.client import AttemptClient, AttemptOver, Refused, persist
-from dgl_runner.lease import Lease
-from dgl_runner.masking import Masker
+from dgl_runner.connection.client import AttemptClient, AttemptOver, Refused, persist
+from dgl_runner.connection.lease import Lease
+from dgl_runner.connection.masking import Masker
 from dgl_runner.protocol import PREFIX
 
 _CHUNK_BYTES = protocol.MAX_LOG_CHUNK_BYTES // 2

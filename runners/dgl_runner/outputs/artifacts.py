@@ -10,9 +10,10 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
-from dgl_runner import paths, protocol, system
-from dgl_runner.paths import PathError
-from dgl_runner.removal import remove
+from dgl_runner import protocol, system
+from dgl_runner.workspace import paths
+from dgl_runner.workspace.paths import PathError
+from dgl_runner.workspace.removal import remove
 
 MAX_ENTRIES = 500_000
 MAX_UNPACKED_BYTES = 32 * 2**30

@@ -3,17 +3,18 @@
 import functools
 from pathlib import Path
 
-from dgl_runner import artifacts, junit, protocol, system
-from dgl_runner.caches import JobCache, cache_variables
-from dgl_runner.checkout import check_out
-from dgl_runner.client import Refused, persist
-from dgl_runner.confinement import Inside, confine
-from dgl_runner.environment import SetupError, job_variables
-from dgl_runner.job import Job, JobEnded
-from dgl_runner.paths import PathError
+from dgl_runner import protocol, system
+from dgl_runner.connection.client import Refused, persist
+from dgl_runner.jobs.cache import JobCache, cache_variables
+from dgl_runner.jobs.checkout import check_out
+from dgl_runner.jobs.confinement import Inside, confine
+from dgl_runner.jobs.job import Job, JobEnded
+from dgl_runner.outputs import artifacts, junit
 from dgl_runner.protocol import Result, StageWork
-from dgl_runner.shells import shell_command
 from dgl_runner.text import clip
+from dgl_runner.workspace.paths import PathError
+from dgl_runner.workspace.shells import shell_command
+from dgl_runner.workspace.variables import SetupError, job_variables
 
 _COMMAND_CHARS = 300
 

@@ -5,18 +5,19 @@ import errno
 import functools
 import logging
 
-from dgl_runner import hardware, protocol
-from dgl_runner.benchmarks import run_benchmarks
-from dgl_runner.client import AttemptClient, AttemptOver, Refused, persist
-from dgl_runner.fitness import missing_gpus
-from dgl_runner.gpus import Gpu
-from dgl_runner.host import Host
-from dgl_runner.job import Job, JobEnded
-from dgl_runner.joblog import JobLog
-from dgl_runner.lease import Lease
-from dgl_runner.masking import Masker
+from dgl_runner import protocol
+from dgl_runner.connection.client import AttemptClient, AttemptOver, Refused, persist
+from dgl_runner.connection.lease import Lease
+from dgl_runner.connection.log import JobLog
+from dgl_runner.connection.masking import Masker
+from dgl_runner.jobs.comparison import run_benchmarks
+from dgl_runner.jobs.job import Job, JobEnded
+from dgl_runner.jobs.stage import run_stage
+from dgl_runner.machine import hardware
+from dgl_runner.machine.gpus import Gpu
+from dgl_runner.machine.host import Host
+from dgl_runner.machine.readiness import missing_gpus
 from dgl_runner.protocol import Assignment, Result
-from dgl_runner.stage import run_stage
 from dgl_runner.text import clip
 
 _log = logging.getLogger(__name__)

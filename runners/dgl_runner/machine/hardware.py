@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from dgl_runner.gpus import Gpu
+from dgl_runner.machine.gpus import Gpu
 from dgl_runner.protocol import MAX_NAME_CHARS, Hardware
 
 _CGROUPS = Path("/sys/fs/cgroup")

@@ -8,13 +8,14 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
-from dgl_runner import gpus, protocol, system
-from dgl_runner.environment import SetupError, find_interpreter, inherited_variables, passed_variables
+from dgl_runner import protocol, system
 from dgl_runner.isolation import bubblewrap
 from dgl_runner.isolation.docker import Docker
 from dgl_runner.isolation.room import Mount, Unusable
-from dgl_runner.shelves import Shelves
-from dgl_runner.workdir import WorkDir
+from dgl_runner.machine import gpus
+from dgl_runner.machine.cache_store import Shelves
+from dgl_runner.machine.work_dir import WorkDir
+from dgl_runner.workspace.variables import SetupError, find_interpreter, inherited_variables, passed_variables
 
 _T = TypeVar("_T")
 

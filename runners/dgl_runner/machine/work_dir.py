@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dgl_runner import system
-from dgl_runner.removal import remove
+from dgl_runner.workspace.removal import remove
 
 _JOB_PREFIX = "dgl-job-"
 _RETRY_PAUSES = (0.1, 0.4)

@@ -9,10 +9,10 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from dgl_runner import protocol, system
-from dgl_runner.environment import TOKEN_VARIABLE
-from dgl_runner.host import Use
 from dgl_runner.isolation.room import Mount
-from dgl_runner.sizes import parse_size
+from dgl_runner.machine.host import Use
+from dgl_runner.text import parse_size
+from dgl_runner.workspace.variables import TOKEN_VARIABLE
 
 Python = Annotated[
     str | None, typer.Option(metavar="PATH", help="What `python` is in a job. Default: the runner's own.")

@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from dgl_runner import system
-from dgl_runner.environment import SetupError
+from dgl_runner.workspace.variables import SetupError
 
 
 class _Recipe(NamedTuple):

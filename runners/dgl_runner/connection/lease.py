@@ -4,7 +4,7 @@ import socket
 import threading
 import time
 
-from dgl_runner.client import AttemptClient, AttemptOver, persist
+from dgl_runner.connection.client import AttemptClient, AttemptOver, persist
 
 _LONGEST_WAIT = 20
 

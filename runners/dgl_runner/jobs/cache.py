@@ -7,10 +7,11 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dgl_runner import paths, system
-from dgl_runner.job import Job
-from dgl_runner.removal import remove
-from dgl_runner.sizes import show_size
+from dgl_runner import system
+from dgl_runner.jobs.job import Job
+from dgl_runner.text import show_size
+from dgl_runner.workspace import paths
+from dgl_runner.workspace.removal import remove
 
 MAX_BYTES = 20 * 2**30
 MAX_ENTRIES = 1_000_000

@@ -19,12 +19,12 @@ from collections.abc import Callable
 from types import FrameType
 
 from dgl_runner import protocol, system
-from dgl_runner.attempt import run_attempt
-from dgl_runner.client import Refused, RunnerClient, Unavailable, persist
-from dgl_runner.fitness import Fitness
-from dgl_runner.gpus import Gpu
-from dgl_runner.host import Host
-from dgl_runner.slots import Slots
+from dgl_runner.agent.attempt import run_attempt
+from dgl_runner.agent.slots import Slots
+from dgl_runner.connection.client import Refused, RunnerClient, Unavailable, persist
+from dgl_runner.machine.gpus import Gpu
+from dgl_runner.machine.host import Host
+from dgl_runner.machine.readiness import Fitness
 
 _CLAIM_WAIT = 30
 _BUSY_CLAIM_WAIT = 2

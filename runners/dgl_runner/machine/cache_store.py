@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dgl_runner.removal import remove
+from dgl_runner.workspace.removal import remove
 
 MAX_IDLE_DAYS = 14
 

@@ -9,15 +9,17 @@ from typing import Annotated
 
 import typer
 
-from dgl_runner import doctor, hardware, options, protocol
-from dgl_runner.client import Refused
-from dgl_runner.credentials import TokenError, take_token
-from dgl_runner.environment import TOKEN_VARIABLE, SetupError
-from dgl_runner.host import Host, Network, Use, survey
+from dgl_runner import protocol
+from dgl_runner.agent.loop import IdleTimeout, Runner
+from dgl_runner.cli import doctor, options
+from dgl_runner.cli.token import TokenError, take_token
+from dgl_runner.connection.client import Refused
 from dgl_runner.isolation import bubblewrap
-from dgl_runner.runner import IdleTimeout, Runner
-from dgl_runner.shelves import Shelves
-from dgl_runner.workdir import WorkDir, WorkDirError
+from dgl_runner.machine import hardware
+from dgl_runner.machine.cache_store import Shelves
+from dgl_runner.machine.host import Host, Network, Use, survey
+from dgl_runner.machine.work_dir import WorkDir, WorkDirError
+from dgl_runner.workspace.variables import TOKEN_VARIABLE, SetupError
 
 _app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _log = logging.getLogger(__name__)

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from dgl_runner import paths, protocol, system
-from dgl_runner.caches import JobCache, cache_variables
-from dgl_runner.checkout import check_out
-from dgl_runner.confinement import confine
-from dgl_runner.job import Job, JobEnded
+from dgl_runner import protocol, system
+from dgl_runner.jobs.cache import JobCache, cache_variables
+from dgl_runner.jobs.checkout import check_out
+from dgl_runner.jobs.confinement import confine
+from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.measure.plan import Checkout, Plan
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Result
+from dgl_runner.workspace import paths
 
 
 def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from dgl_runner import system
-from dgl_runner.sizes import show_size
+from dgl_runner.text import show_size
 
 _BYTES_PER_INODE = 2**16
 """A floor of 1 GiB stands for one of 16,384 files as well."""

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from dgl_runner import system
-from dgl_runner.environment import TOKEN_VARIABLE
+from dgl_runner.workspace.variables import TOKEN_VARIABLE
 
 MAX_TOKEN_BYTES = 4096
 

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from dgl_runner import junit_xml, paths, protocol
-from dgl_runner.junit_xml import Event, Mask, Reader, Unreadable
-from dgl_runner.paths import PathError
+from dgl_runner import protocol
+from dgl_runner.outputs import junit_xml
+from dgl_runner.outputs.junit_xml import Event, Mask, Reader, Unreadable
 from dgl_runner.protocol import CaseResult, Outcome
-from dgl_runner.removal import remove
 from dgl_runner.text import clip, clip_start
+from dgl_runner.workspace import paths
+from dgl_runner.workspace.paths import PathError
+from dgl_runner.workspace.removal import remove
 
 MAX_BYTES = 2**30
 MAX_FILES = 50_000

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgl_runner import system
-from dgl_runner.gpus import VISIBLE_VARIABLE
 from dgl_runner.isolation import lent_python
 from dgl_runner.isolation.container import Container
 from dgl_runner.isolation.docker import DockerError
 from dgl_runner.isolation.room import Mount, Room
-from dgl_runner.job import Job, JobEnded
+from dgl_runner.jobs.job import Job, JobEnded
+from dgl_runner.machine.gpus import VISIBLE_VARIABLE
 from dgl_runner.protocol import Environment
-from dgl_runner.removal import remove
 from dgl_runner.text import clip_start
+from dgl_runner.workspace.removal import remove
 
 
 @dataclass(frozen=True)

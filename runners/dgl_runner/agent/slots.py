@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from dgl_runner.gpus import Gpu
+from dgl_runner.machine.gpus import Gpu
 from dgl_runner.protocol import Assignment
 
 

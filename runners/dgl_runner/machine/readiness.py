@@ -2,8 +2,8 @@
 
 import time
 
-from dgl_runner import disk, gpus
-from dgl_runner.host import Host
+from dgl_runner.machine import disk, gpus
+from dgl_runner.machine.host import Host
 
 _CHORE_INTERVAL = 30
 """Seconds between tries at what is too slow to do at every look."""

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dgl_runner import disk, hardware
-from dgl_runner.host import Machine
-from dgl_runner.sizes import show_size
+from dgl_runner.machine import disk, hardware
+from dgl_runner.machine.host import Machine
+from dgl_runner.text import show_size
 
 NO_SANDBOX = (
     "Jobs can do all that the runner's user can, which includes reading its token. "

@@ -16,8 +16,8 @@ from pathlib import Path
 import psutil
 
 from dgl_runner import system
-from dgl_runner.removal import remove
 from dgl_runner.text import clip_start
+from dgl_runner.workspace.removal import remove
 
 _MOST_PACKS = 12
 _COLLECTING_INTERVAL = 7 * 86400

@@ -1,0 +1,1 @@
+"""The runner's life: say hello, claim a job, run the attempt, report."""

@@ -1,0 +1,1 @@
+"""Talking to the service: the calls, the lease and the log."""

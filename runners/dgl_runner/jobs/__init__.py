@@ -1,0 +1,1 @@
+"""The two kinds of job, and the steps that they share."""

@@ -1,0 +1,1 @@
+"""This machine: its hardware, disk, work folder and caches."""

@@ -1,0 +1,1 @@
+"""What a job leaves behind: JUnit files and artifacts."""

@@ -1,0 +1,1 @@
+"""A job's paths, variables and shells."""
