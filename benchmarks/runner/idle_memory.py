@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.runners.fake_service import ServiceDouble, until
 from tests.runners.rig import Repository, RunnerProcess
-from tests.runners.service_double import ServiceDouble, until
 
 LIMIT_MIB = 60
 JOB = """

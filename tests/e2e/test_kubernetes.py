@@ -12,7 +12,7 @@ from dgl_bot.config.check import check
 from dgl_bot.fleet import pod
 from dgl_bot.fleet.visits import LAUNCH_PAUSE
 from tests.e2e.project import Reader
-from tests.service.fleet import SUITES, ask, error_of, tend
+from tests.service.fleet_loops import SUITES, ask, error_of, tend
 from tests.service.world import Runner, World, status_of
 from tests.support.kubernetes import BATCH, CORE, MANIFESTS, Kubelet, running_cluster
 from tests.support.prerequisites import eventually

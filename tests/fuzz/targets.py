@@ -136,7 +136,9 @@ def starting_points(name):
             "&#",
             "utf-16",
         ]
-        return [path.read_text(encoding="utf-8") for path in ROOT.glob("tests/runners/samples/*.xml")], words
+        return [
+            path.read_text(encoding="utf-8") for path in ROOT.glob("tests/runners/outputs/samples/*.xml")
+        ], words
     examples, words = _yaml(Pipeline if name == "pipeline" else Settings)
     return [*examples, *_SHORT[name]], words
 

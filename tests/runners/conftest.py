@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
+from tests.runners.fake_service import ServiceDouble
 from tests.runners.rig import Repository, RunnerProcess
-from tests.runners.service_double import ServiceDouble
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import sys
 
 import psutil
 
-from tests.runners.service_double import TOKEN, until
+from tests.runners.fake_service import TOKEN, until
 from tests.support.prerequisites import lacking
 
 

@@ -274,3 +274,13 @@ class Attempt:
     def report(self, outcome="succeeded", expect=204, **result):
         reply = self.call("POST", "result", json={"outcome": outcome, **result})
         assert reply.status_code == expect, reply.text
+
+
+TWO_STAGES = "stages: [{name: A, run: x, artifacts: out}, {name: B, run: x, needs: A}]"
+
+
+def run_first_stage(world):
+    attempt = world.runner.claim()
+    attempt.log("one\n"), attempt.log("two\n", 4)
+    attempt.call("PUT", "artifacts", content=b"archive").raise_for_status()
+    attempt.report(tests=[case("test_é", "passed")])

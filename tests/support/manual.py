@@ -1,6 +1,8 @@
 """The README and the pages of docs/, and what they show: code, links and headings."""
 
+import os
 import re
+import textwrap
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -44,3 +46,13 @@ class Page:
 
 
 MANUAL = [Page(path) for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
+
+PAGES = {page.name: page.text for page in MANUAL}
+
+
+def examples(monkeypatch, pages=PAGES):
+    """The pipeline and settings files that pages show, with a value for each variable that they use."""
+    found = [text for page in pages for text in re.findall(r"```yaml\n(.*?) *```", PAGES[page], re.DOTALL)]
+    for name in set(re.findall(r"\$\{(\w+)\}", "".join(found))) - os.environ.keys():
+        monkeypatch.setenv(name, "value")
+    return [textwrap.dedent(text) for text in found]

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 )
 
 from dgl_bot.maintenance import sweeper
-from tests.service import build_model as model
+from tests.service.builds import build_model as model
 from tests.service.world import REPO, World, status_of
 from tests.support.github import signed
 

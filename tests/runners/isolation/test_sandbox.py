@@ -7,8 +7,8 @@ import pytest
 
 from dgl_runner.isolation import view
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Cache
+from tests.runners.fake_service import TOKEN, until
 from tests.runners.rig import Sleepers, need_bubblewrap
-from tests.runners.service_double import TOKEN, until
 
 
 @pytest.fixture(scope="module")

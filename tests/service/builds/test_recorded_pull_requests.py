@@ -21,7 +21,7 @@ LINES = {
 
 
 def replay(world, outcomes, by_mention=None):
-    world.start((Path(__file__).parents[2] / ".dgl-bot.yml").read_text(encoding="utf-8"))
+    world.start((Path(__file__).parents[3] / ".dgl-bot.yml").read_text(encoding="utf-8"))
     runners = [world.runner, world.add_runner("gpu"), world.add_runner("win64")]
     pull = world.open_pull()
     commits = []

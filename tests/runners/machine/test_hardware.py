@@ -7,7 +7,7 @@ import pytest
 from dgl_runner.agent.slots import Slots
 from dgl_runner.machine import gpus, hardware
 from dgl_runner.protocol import BenchmarkWork
-from tests.runners.service_double import until
+from tests.runners.fake_service import until
 
 T4, A100 = "GPU-1a2b3c4d-0000-1111-2222-333344445555", "GPU-1a9f8e7d-6666-7777-8888-99990000aaaa"
 SLICES = ["MIG-0b0b0b0b-1111-5111-8111-111111111111", f"MIG-{A100}/2/0"]

@@ -13,8 +13,8 @@ from dgl_bot.git import git
 from dgl_bot.tools.demo.project import BRANCH, Project
 from dgl_runner.protocol import Cache
 from tests.e2e.project import Reader
+from tests.runners.fake_service import TOKEN, ServiceDouble
 from tests.runners.rig import Repository, Sleepers
-from tests.runners.service_double import TOKEN, ServiceDouble
 from tests.runners.wine import WindowsRunner, windows_path, wine_python
 from tests.service.world import status_of
 from tests.support.github import GitHub

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from dgl_runner.cli.token import TokenError, take_token
-from tests.runners.service_double import DROP, LOSE_ANSWER, TOKEN, refusal, until
+from tests.runners.fake_service import DROP, LOSE_ANSWER, TOKEN, refusal, until
 
 
 def test_it_waits_for_its_token_file_and_then_for_the_service(silent_service, start_runner, tmp_path):

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Cache
+from tests.runners.fake_service import TOKEN, until
 from tests.runners.rig import Sleepers
-from tests.runners.service_double import TOKEN, until
 from tests.support.prerequisites import lacking
 
 pytestmark = pytest.mark.thorough

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.runners.service_double import DROP, LOSE_ANSWER, refusal, until
+from tests.runners.fake_service import DROP, LOSE_ANSWER, refusal, until
 
 NUMBERS = [str(number) for number in range(1, 1_000_001)]
 

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from dgl_bot.config.check import check
 from dgl_bot.config.schemas import schema
-from tests.service.test_docs import ROOT, examples
+from tests.support.manual import ROOT, examples
 
 VALIDATORS = {kind: Draft202012Validator(schema(kind)) for kind in ("pipeline", "settings")}
 AS_PEOPLE_TYPE = [

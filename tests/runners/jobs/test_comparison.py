@@ -6,8 +6,8 @@ import pytest
 from dgl_runner.jobs.comparison import split_by_room
 from dgl_runner.jobs.job import JobEnded
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork
+from tests.runners.fake_service import until
 from tests.runners.rig import is_alive
-from tests.runners.service_double import until
 from tests.support.repository import QUICK_PYTEST
 
 BENCHMARK = """

@@ -6,7 +6,7 @@ import pytest
 from dgl_runner.machine.cache_store import MAX_IDLE_DAYS, Shelves
 from dgl_runner.machine.work_dir import WorkDir
 from dgl_runner.protocol import Cache
-from tests.runners.service_double import until
+from tests.runners.fake_service import until
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import signal
 import psutil
 import pytest
 
+from tests.runners.fake_service import until
 from tests.runners.rig import Sleepers, is_alive
-from tests.runners.service_double import until
 
 # Each prints its id and holds the log's pipe: a child, an orphan in a session of its own with an empty
 # environment, and a stopped process.

@@ -9,8 +9,8 @@ import pytest
 
 from dgl_runner.machine import disk
 from dgl_runner.protocol import Cache
+from tests.runners.fake_service import until
 from tests.runners.rig import need_bubblewrap
-from tests.runners.service_double import until
 
 MIB = 2**20
 

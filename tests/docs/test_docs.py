@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-import textwrap
 from functools import cache
 
 import pytest
@@ -20,17 +19,7 @@ from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.config.settings import Settings
 from dgl_bot.server.app import create_app
 from dgl_runner import cli as runner_cli
-from tests.support.manual import MANUAL, ROOT, Page
-
-PAGES = {page.name: page.text for page in MANUAL}
-
-
-def examples(monkeypatch, pages=PAGES):
-    """The pipeline and settings files that pages show, with a value for each variable that they use."""
-    found = [text for page in pages for text in re.findall(r"```yaml\n(.*?) *```", PAGES[page], re.DOTALL)]
-    for name in set(re.findall(r"\$\{(\w+)\}", "".join(found))) - os.environ.keys():
-        monkeypatch.setenv(name, "value")
-    return [textwrap.dedent(text) for text in found]
+from tests.support.manual import MANUAL, PAGES, ROOT, Page, examples
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```yaml\n" in text))

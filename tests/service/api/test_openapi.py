@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator
 
 from dgl_bot.api.rest.examples import EXAMPLES
 from tests.service.serving import serving
-from tests.service.test_docs import PAGES
 from tests.service.world import PIPELINE, REPO, benchmark, case
+from tests.support.manual import PAGES
 from tests.support.repository import Repository
 
 CHECKS = ",".join(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.runners.service_double import DROP, refusal
+from tests.runners.fake_service import DROP, refusal
 
 
 def test_the_pinned_commit_is_tested_after_its_branch_has_moved(served):

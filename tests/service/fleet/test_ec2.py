@@ -12,7 +12,7 @@ from werkzeug import Response
 from dgl_bot.fleet.loops import IDLE_PAUSE, Fleet
 from dgl_bot.fleet.visits import LAUNCH_PAUSE
 from dgl_runner import protocol
-from tests.service.fleet import SUITES, ask, error_of, tend
+from tests.service.fleet_loops import SUITES, ask, error_of, tend
 from tests.service.world import HARDWARE, Runner, benchmark, details_of, status_of
 from tests.support.ec2 import REGION, running_cloud
 
