@@ -13,10 +13,10 @@ from starlette.routing import Match
 
 from dgl_bot import cli as service_cli
 from dgl_bot.commands.model import Invalid
-from dgl_bot.commands.parser import parse
 from dgl_bot.config.check import check
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.config.settings import Settings
+from dgl_bot.handlers.verbs import parse
 from dgl_bot.server.app import create_app
 from dgl_runner import cli as runner_cli
 from tests.support.manual import MANUAL, PAGES, ROOT, Page, examples

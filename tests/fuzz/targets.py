@@ -13,7 +13,8 @@ from dgl_bot.commands.model import Invalid
 from dgl_bot.config.pipeline import Pipeline, read_pipeline
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import Settings, read_settings
-from dgl_bot.reports import greeting, usage
+from dgl_bot.handlers import verbs
+from dgl_bot.reports import greeting
 from dgl_runner import protocol
 from dgl_runner.outputs import junit
 
@@ -30,19 +31,19 @@ def swollen(data, size):
 
 def comment(data):
     text = swollen(data, 30_000).decode(errors="replace")
-    found = parser.parse(text)
+    found = verbs.parse(text)
     assert len(found) == len(set(found)) <= parser.MAX_COMMANDS
     for each in found:
         if isinstance(each, Invalid):
-            reply = usage.invalid(each, "dgl-bot")
-            assert parser.parse(reply) == [], "the bot would answer itself"
+            reply = verbs.explain(each)
+            assert verbs.parse(reply) == [], "the bot would answer itself"
     if len(text) > 2000:
         return
     lines = re.split(r"\r\n?|\n", text.lstrip("\ufeff"))
-    assert parser.parse("\ufeff" + "\r\n".join(lines)) == parser.parse("\n".join(lines))
-    assert parser.parse("\n".join(f"> {line}" for line in lines)) == []
+    assert verbs.parse("\ufeff" + "\r\n".join(lines)) == verbs.parse("\n".join(lines))
+    assert verbs.parse("\n".join(f"> {line}" for line in lines)) == []
     fence = "`" * (text.count("`") + 3)
-    assert parser.parse("\n".join([fence, *lines, fence])) == []
+    assert verbs.parse("\n".join([fence, *lines, fence])) == []
 
 
 def _refused(error):
@@ -60,7 +61,7 @@ def pipeline(data):
     works = [read.work(item, {}) for item in (*read.stages, *tests)]
     for work in filter(None, [*works, read.benchmark_work(list(read.suites), [], ["a"], {})]):
         assert type(work).model_validate_json(work.model_dump_json()) == work
-    assert greeting.help_text("dgl-bot", {}, {"cpu"}, read).encode()
+    assert greeting.help_text("dgl-bot", [], {}, {"cpu"}, read).encode()
     with suppress(UnicodeDecodeError):
         if b"\r" not in data and b"\x01" not in data:
             assert read_pipeline(data.decode("utf-8-sig").replace("\n", "\r\n").encode("utf-16")) == read
@@ -116,7 +117,7 @@ def starting_points(name):
     if name == "comment":
         words = [
             "@dgl-bot ",
-            *usage.COMMANDS,
+            *verbs.VERBS,
             "```",
             "<!--",
             "-->",

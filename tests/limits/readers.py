@@ -3,10 +3,10 @@
 import os
 
 from dgl_bot.cli.remote.connection import read_token
-from dgl_bot.commands.parser import parse
 from dgl_bot.config.pipeline import read_pipeline
 from dgl_bot.config.settings import read_file, read_settings
 from dgl_bot.forges.webhooks import Webhook
+from dgl_bot.handlers.verbs import parse
 from dgl_bot.tools.init import asv_config
 from dgl_bot.tools.init.checkout import Checkout
 from dgl_runner import protocol

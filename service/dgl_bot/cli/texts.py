@@ -20,18 +20,17 @@ def parse(
 ) -> None:
     """Read a comment on standard input, and print its commands as JSON."""
     from dgl_bot.commands import parser
-    from dgl_bot.commands.model import Invalid
-    from dgl_bot.reports import usage
+    from dgl_bot.commands.model import Invalid, Parsed
+    from dgl_bot.handlers import verbs
 
-    def as_json(found: parser.Parsed) -> dict[str, object]:
+    def as_json(found: Parsed) -> dict[str, object]:
         if isinstance(found, Invalid):
-            return {"error": usage.invalid(found, name)}
-        return {"command": found.verb} | {
-            key: value for key, value in asdict(found).items() if value is not None
-        }
+            return {"error": verbs.explain(found, name)}
+        given = {key: value for key, value in asdict(found).items() if key != "verb" and value is not None}
+        return {"command": found.verb, **given}
 
     comment = sys.stdin.buffer.read(4 * (parser.MAX_COMMENT_CHARS + 2)).decode("utf-8-sig", errors="replace")
-    print(json.dumps([as_json(found) for found in parser.parse(comment, name)], separators=(",", ":")))
+    print(json.dumps([as_json(found) for found in verbs.parse(comment, name)], separators=(",", ":")))
 
 
 @commands.command()

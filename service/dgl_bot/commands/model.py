@@ -1,7 +1,10 @@
 """What a comment can ask for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
+
+from dgl_bot.commands.words import Word
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,10 @@ class Cancel:
 
 
 @dataclass(frozen=True)
-class Status:
-    verb: ClassVar = "status"
+class Bare:
+    """Any command that takes no arguments and starts no build."""
 
-
-@dataclass(frozen=True)
-class Help:
-    verb: ClassVar = "help"
+    verb: str
 
 
 Problem = Literal[
@@ -73,4 +73,25 @@ class Invalid:
     """The command that was probably meant."""
 
 
-Command = Ci | Run | Bisect | Retry | Cancel | Status | Help
+Command = Ci | Run | Bisect | Retry | Cancel | Bare
+Parsed = Command | Invalid
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """How one command is written."""
+
+    verb: str
+    usage: str = ""
+    """A word for each argument, as `help` shows them."""
+    read: Callable[[list[Word]], Parsed] | None = None
+    """Makes the command of its arguments. Without it, the command is `Bare`."""
+    mistaken_for: tuple[str, ...] = ()
+    """Words that people write when they mean this command. They get "did you mean"."""
+    is_noun: bool = False
+    """Several words after it are a remark, as in "status page looks odd"."""
+    ignores_extra_words: bool = False
+
+    @property
+    def most_words(self) -> int:
+        return len(self.usage.split())

@@ -1,8 +1,9 @@
 """What the bot says to introduce itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dgl_bot.analysis.hints import MAX_CORE_LINES, Hints
+from dgl_bot.commands.model import Syntax
 from dgl_bot.config.instances import Instance
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.config.settings import Settings
@@ -53,9 +54,14 @@ def not_authorized(name: str, sha: str) -> str:
 
 
 def help_text(
-    name: str, instances: Mapping[str, Instance], labels: Sequence[str], pipeline: Pipeline | None
+    name: str,
+    commands: Iterable[tuple[Syntax, str, str]],
+    instances: Mapping[str, Instance],
+    labels: Sequence[str],
+    pipeline: Pipeline | None,
 ) -> str:
-    rows = [(usage.syntax(name, verb), who, what) for verb, (_, who, what) in usage.COMMANDS.items()]
+    """Each command comes with who may give it, and what it does."""
+    rows = [(usage.written(name, syntax), who, what) for syntax, who, what in commands]
     suites = [
         md.code(key) + (f" (on {md.codes(suite.runs_on, 5)})" if suite.runs_on else "")
         for key, suite in (pipeline.suites if pipeline else {}).items()

@@ -15,7 +15,6 @@ PERMISSION_UNKNOWN = (
     "Nothing ran: the forge will not tell the bot who may do what. Its account needs write access to this "
     "repository, or its settings need the lists `admins` and `developers`."
 )
-CANCEL_NOT_ALLOWED = "Only developers and the pull request's author can use `cancel`."
 
 
 def _guess(word: str, choices: Sequence[str]) -> str:
@@ -26,6 +25,10 @@ def not_allowed(verb: str, needs_admin: bool) -> str:
     what = "trigger regression tests" if needs_admin else f"use `{verb}`"
     who = "an admin" if needs_admin else "a developer"
     return f"Not authorized to {what}. Ask {who} of this repository to give this command."
+
+
+def only_developers_and_author(verb: str) -> str:
+    return f"Only developers and the pull request's author can use `{verb}`."
 
 
 def too_many(limit: int) -> str:

@@ -1,27 +1,16 @@
 """How each command is written, and what to say when one is not."""
 
 from dgl_bot.commands import parser
-from dgl_bot.commands.model import Invalid
+from dgl_bot.commands.model import Invalid, Syntax
 from dgl_bot.reports.markdown import code
 
-# For each verb: its arguments, who may give it, and what it does.
-COMMANDS = {
-    "ci": ("[sha]", "developers", "Runs CI on the head commit, and approves it if it is an outsider's"),
-    "run": ("<instance> [tests] [branch]", "admins", "Compares tests and benchmarks with a branch"),
-    "bisect": ("<instance> <tests> [branch]", "admins", "Finds the commit that caused a slowdown"),
-    "retry": ("", "developers", "Runs the stages of the last CI build that did not pass"),
-    "cancel": ("[build]", "developers, the author", "Stops unfinished builds"),
-    "status": ("", "anyone", "Lists the builds, and their place in the queue"),
-    "help": ("", "anyone", "Shows this"),
-}
+
+def written(name: str, syntax: Syntax) -> str:
+    return code(f"@{name} {syntax.verb} {syntax.usage}")
 
 
-def syntax(name: str, verb: str) -> str:
-    return code(f"@{name} {verb} {COMMANDS[verb][0]}")
-
-
-def invalid(error: Invalid, name: str) -> str:
-    word = code(error.word)
+def invalid(error: Invalid, name: str, grammar: parser.Grammar) -> str:
+    word, syntax = code(error.word), grammar.get(error.verb)
     sentence = {
         "unknown_verb": f"There is no command {word}; did you mean `{error.verb}`?",
         "in_backticks": f"Nothing in code formatting runs. To run {word}, post it without the backticks.",
@@ -30,7 +19,7 @@ def invalid(error: Invalid, name: str) -> str:
         "extra_words": f"There is more here than `{error.verb}` takes: {word}."
         + (
             " Separate tests with commas, and put other text on another line."
-            if error.verb in ("run", "bisect")
+            if syntax and "tests" in syntax.usage
             else ""
         ),
         "open_quote": f"A quote is never closed: {word}.",
@@ -43,4 +32,4 @@ def invalid(error: Invalid, name: str) -> str:
         ),
         "many_commands": f"Nothing ran: a comment holds at most {parser.MAX_COMMANDS} commands.",
     }[error.problem]
-    return f"{sentence} Usage: {syntax(name, error.verb)}" if error.verb else sentence
+    return f"{sentence} Usage: {written(name, syntax)}" if syntax else sentence

@@ -17,9 +17,9 @@ from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import UnavailableError
 from dgl_bot.handlers import pulls
+from dgl_bot.handlers.verbs import VERBS
 from dgl_bot.messages import outbox
 from dgl_bot.queries import builds as listing
-from dgl_bot.reports import usage
 from dgl_bot.store.models import LocalComment, LocalPull
 from dgl_bot.web import comments
 from dgl_bot.web.forms import Field, TheSender
@@ -117,7 +117,7 @@ def _pull_page(
             thread=thread[-_PAGE:],
             has_earlier_comments=len(thread) > _PAGE,
             before=before,
-            commands=usage.COMMANDS,
+            commands=VERBS.values(),
             draft=draft,
             problem=problem,
         )

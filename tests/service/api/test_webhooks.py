@@ -5,10 +5,11 @@ from urllib.parse import urlencode
 import pytest
 
 from dgl_bot.commands.model import Invalid
-from dgl_bot.commands.parser import MAX_COMMENT_CHARS, parse
+from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.payloads import Comment
 from dgl_bot.forges.protocol import Commented, PullChanged, Pushed
 from dgl_bot.forges.webhooks import MalformedError, Webhook
+from dgl_bot.handlers.verbs import parse
 from tests.support.github import SECRET, signed
 from tests.support.prerequisites import public_data
 

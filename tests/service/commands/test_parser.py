@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_bot.commands.model import Cancel, Ci, Help, Invalid, Retry, Run, Status
-from dgl_bot.commands.parser import MAX_COMMENT_CHARS, parse
-from dgl_bot.reports import usage
+from dgl_bot.commands.model import Bare, Cancel, Ci, Invalid, Retry, Run
+from dgl_bot.commands.parser import MAX_COMMENT_CHARS
+from dgl_bot.handlers.verbs import explain, parse
 
 CMD = "@dgl-bot run c5.9xlarge api dmlc/master"
 RUN = Run("c5.9xlarge", ("api",), "dmlc/master")
@@ -21,8 +21,8 @@ seeded = settings(derandomize=True, max_examples=400, deadline=None, database=No
         ("@dgl-bot: retry, please", Retry()),
         ("@dgl-bot please cancel #3", Cancel(3)),
         ("@dgl-bot cancel", Cancel()),
-        ("@dgl-bot status?", Status()),
-        ("@dgl-bot help me", Help()),
+        ("@dgl-bot status?", Bare("status")),
+        ("@dgl-bot help me", Bare("help")),
         ("@dgl-bot run cpu", Run("cpu")),
         ("@dgl-bot run cpu kernel,ALL", Run("cpu")),
         (CMD, RUN),
@@ -173,7 +173,7 @@ _TEXT = st.lists(st.sampled_from([*_PIECES, *"`'\",[]()\\>-|#=* 9\u2028\x00\x0c"
 @given(_TEXT, _TEXT)
 def test_the_parser_never_raises_and_every_error_has_words(before, after):
     for found in parse(f"{before}\n@dgl-bot {after}"):
-        assert not isinstance(found, Invalid) or usage.invalid(found, "dgl-bot")
+        assert not isinstance(found, Invalid) or explain(found)
 
 
 @seeded

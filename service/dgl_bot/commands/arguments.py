@@ -1,0 +1,40 @@
+"""The arguments of the commands that take any."""
+
+import re
+
+from dgl_bot.commands.model import Bisect, Cancel, Ci, Invalid, Parsed, Run
+from dgl_bot.commands.words import Word, selection
+
+SHA = re.compile(r"[0-9a-f]{7,64}")
+
+
+def ci(words: list[Word]) -> Parsed:
+    if not words:
+        return Ci()
+    sha = words[0].text.lower()
+    return Ci(sha) if SHA.fullmatch(sha) else Invalid("bad_sha", words[0].text, "ci")
+
+
+def run(words: list[Word]) -> Parsed:
+    return _comparison(Run, words, default_tests=("all",))
+
+
+def bisect(words: list[Word]) -> Parsed:
+    return _comparison(Bisect, words, default_tests=())
+
+
+def _comparison(kind: type[Run | Bisect], words: list[Word], default_tests: tuple[str, ...]) -> Parsed:
+    if not words or not words[0].items:
+        return Invalid("no_instance", verb=kind.verb)
+    tests = selection(words[1].text) if len(words) > 1 else default_tests
+    if not tests:
+        return Invalid("no_tests", verb=kind.verb)
+    branch = words[2].text if len(words) > 2 else None
+    return kind(words[0].text.lower(), tests, branch or None)
+
+
+def cancel(words: list[Word]) -> Parsed:
+    if not words or words[0].text.lower() == "all":
+        return Cancel()
+    number = re.fullmatch(r"#?([0-9]{1,9})", words[0].text)
+    return Cancel(int(number[1])) if number else Invalid("bad_build", words[0].text, "cancel")
