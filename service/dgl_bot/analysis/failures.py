@@ -103,7 +103,7 @@ def note_flakes(session: Session, job: Job, now: float) -> None:
 def _base_job(session: Session, job: Job) -> Job | None:
     """A `run` has its own. For CI it is the same stage on the base commit, or the latest before it."""
     build = job.build
-    if build.kind == "regression":
+    if build.traits.has_sides:
         candidates = [other for other in build.jobs if other.name == job.name + BASE_SUFFIX]
     else:
         on_branch = select(Job).join(Build).where(Job.name == job.name, Build.pull_id.is_(None))

@@ -4,9 +4,9 @@ from sqlalchemy import select
 
 from dgl_bot.analysis.failures import explain_failures
 from dgl_bot.bot import Change
-from dgl_bot.builds.bisection import followed_results, search_of
+from dgl_bot.builds.courses import course_of
 from dgl_bot.messages import outbox
-from dgl_bot.reports import bisection, replies, results, statuses
+from dgl_bot.reports import replies, results, statuses
 from dgl_bot.store import locks
 from dgl_bot.store.models import UNFINISHED, BenchmarkRecord, Build, Job, Pull
 
@@ -20,12 +20,12 @@ def say(change: Change, pull: Pull, body: str) -> None:
 
 def build_started(change: Change, build: Build) -> None:
     _all_statuses(change, build)
-    if build.pull and build.kind != "ci":
+    if build.pull and build.traits.compares:
         say(change, build.pull, results.regression_started(build, change.bot.links))
 
 
 def job_status(change: Change, job: Job) -> None:
-    if job.build.kind == "ci":
+    if not job.build.traits.compares:
         outbox.status(change, job.build.repo, statuses.of_job(job, change.bot.links))
 
 
@@ -40,7 +40,7 @@ def build_finished(change: Change, build: Build) -> None:
     session = change.session
     failures = explain_failures(session, build)
     _build_status(change, build)
-    if build.kind == "ci" and build.status in _STOPPED:
+    if not build.traits.compares and build.status in _STOPPED:
         _restore_others_statuses(change, build)
     if not build.pull:
         return
@@ -54,7 +54,7 @@ def build_finished(change: Change, build: Build) -> None:
         build,
         failures,
         benchmarks,
-        _search(change, build),
+        course_of(build).findings(session, build),
         history,
         change.bot.links,
         change.bot.settings.name,
@@ -62,18 +62,11 @@ def build_finished(change: Change, build: Build) -> None:
     outbox.comment(change, build.repo, build.pull.number, body, marker)
 
 
-def _search(change: Change, build: Build) -> list[str]:
-    found = search_of(change.session, build) if build.kind == "bisect" else None
-    if not found or not found.suspects:
-        return []
-    return list(bisection.in_comment(found, build, followed_results(change.session, found, build)))
-
-
 def _build_status(change: Change, build: Build) -> None:
-    if build.kind == "bisect":
-        return  # it passes no judgement on the head
+    if not build.traits.context:
+        return
     change.lock(locks.commit(build.repo, build.sha))
-    if build.kind == "regression":
+    if build.traits.compares:
         # Different runs on one instance share a status, and a later pass must not hide a failure.
         alike = select(Build).filter_by(
             repo=build.repo, sha=build.sha, kind=build.kind, instance=build.instance
@@ -86,7 +79,7 @@ def _build_status(change: Change, build: Build) -> None:
 
 def _restore_others_statuses(change: Change, stopped: Build) -> None:
     """Statuses belong to a commit, which another pull request or the default branch may share."""
-    others = select(Build).filter_by(repo=stopped.repo, sha=stopped.sha, kind="ci")
+    others = select(Build).filter_by(repo=stopped.repo, sha=stopped.sha, kind=stopped.kind)
     others = others.where(Build.pull_id.is_distinct_from(stopped.pull_id), Build.status.not_in(_STOPPED))
     if other := change.session.scalar(others.order_by(Build.id.desc()).limit(1)):
         _all_statuses(change, other)

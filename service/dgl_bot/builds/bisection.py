@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.analysis.bisection_search import Commit, Search, judge
 from dgl_bot.analysis.series import machine_of
+from dgl_bot.builds.outcome import Outcome, of_stages
 from dgl_bot.reports import bisection as wording
 from dgl_bot.reports.benchmarks import worst_first
 from dgl_bot.store.models import BenchmarkRecord, Bisection, Build, Job
@@ -24,12 +25,12 @@ def followed_results(session: Session, bisection: Bisection, build: Build) -> di
     return {row.job_id: row for row in rows}
 
 
-def is_stranded(job: Job) -> bool:
+def _is_stranded(job: Job) -> bool:
     """A runner's own `error` is about the commit. One with a reason is about the machines."""
     return job.status == "error" and job.reason is not None
 
 
-def compared_nothing(session: Session, build: Build) -> bool:
+def _compared_nothing(session: Session, build: Build) -> bool:
     """Whether every benchmark ran on the head alone, or on neither side."""
     compared = (
         select(BenchmarkRecord.id).filter_by(job_id=build.jobs[0].id).where(BenchmarkRecord.base.is_not(None))
@@ -37,8 +38,28 @@ def compared_nothing(session: Session, build: Build) -> bool:
     return build.jobs[0].status == "succeeded" and not session.scalar(compared.limit(1))
 
 
-def advance(session: Session, bisection: Bisection, build: Build) -> Job | None:
+def outcome(session: Session, build: Build) -> Outcome:
+    search = search_of(session, build)
+    if _compared_nothing(session, build):
+        return Outcome("error", "stage_error", wording.NOTHING_COMPARED)
+    if not search or not search.suspects:
+        return of_stages(session, build)
+    if _is_stranded(last := build.jobs[-1]):
+        return Outcome("error", last.reason, last.message)
+    return Outcome("succeeded", "slower", wording.finding(search))
+
+
+def findings(session: Session, build: Build) -> list[str]:
+    search = search_of(session, build)
+    if not search or not search.suspects:
+        return []
+    return list(wording.in_comment(search, build, followed_results(session, search, build)))
+
+
+def next_job(session: Session, build: Build) -> Job | None:
     """Takes in the job that has just ended, and gives the next. None once the search is over."""
+    if (bisection := search_of(session, build)) is None:
+        return None
     first, last = build.jobs[0], build.jobs[-1]
     if last is first:
         slower = session.scalars(select(BenchmarkRecord).filter_by(job_id=first.id, verdict="slower")).all()
@@ -47,17 +68,17 @@ def advance(session: Session, bisection: Bisection, build: Build) -> Job | None:
         bisection.benchmark = worst_first(slower)[0].name
     measured = followed_results(session, bisection, build)
     whole, step = measured[first.id], measured.get(last.id)
-    if last.name == wording.CONFIRMATION:
+    if last.is_confirmation:
         _take_confirmation(bisection, last, step)
         return None
-    if last is not first and not is_stranded(last):
+    if last is not first and not _is_stranded(last):
         machines = [machine_of(job.attempts[-1].hardware) for job in (first, last)]
         mark = judge(whole, step, same_machine=machines[0] == machines[1])
         bisection.marks = {**bisection.marks, str(last.base_commit): mark}
     search = Search(bisection.commits, bisection.marks)
     suspects = search.suspects
     bisection.suspects = [commit["sha"] for commit in suspects]
-    if is_stranded(last):
+    if _is_stranded(last):
         return None
     if len(build.jobs) <= MAX_STEPS and (commit := search.next()):
         name = wording.step(len(build.jobs), commit["sha"])

@@ -8,15 +8,14 @@ from sqlalchemy import select
 
 from dgl_bot.bot import Change
 from dgl_bot.builds import announcements
-from dgl_bot.builds.bisection import advance, compared_nothing, is_stranded, search_of
-from dgl_bot.reports import bisection, causes
+from dgl_bot.builds.courses import course_of
+from dgl_bot.reports import causes
 from dgl_bot.scheduling import capacity, queue
 from dgl_bot.scheduling.capacity import served_test
 from dgl_bot.store.models import (
     UNFINISHED,
     Attempt,
     AttemptStatus,
-    BenchmarkRecord,
     Build,
     BuildStatus,
     Job,
@@ -167,41 +166,13 @@ def _advance(change: Change, build: Build) -> None:
         queue.enqueue(change, ready)
         check_runners(change, build)
     elif not any(job.status in UNFINISHED for job in build.jobs):
-        (_bisect if build.kind == "bisect" else _conclude)(change, build)
-
-
-def _bisect(change: Change, build: Build) -> None:
-    """A bisection learns its next job from the last one."""
-    search = search_of(change.session, build)
-    if search and (job := advance(change.session, search, build)):
-        build.jobs.append(job)
-        change.session.flush()
-        _advance(change, build)
-    elif compared_nothing(change.session, build):
-        finish(change, build, "error", "stage_error", bisection.NOTHING_COMPARED)
-    elif not search or not search.suspects:
-        _conclude(change, build)
-    elif is_stranded(last := build.jobs[-1]):
-        finish(change, build, "error", last.reason, last.message)
-    else:
-        finish(change, build, "succeeded", "slower", bisection.finding(search))
-
-
-def _conclude(change: Change, build: Build) -> None:
-    jobs = [job for job in build.jobs if job.side == "head"]
-    slower = select(BenchmarkRecord.suite).filter_by(verdict="slower").join(Job).filter_by(build_id=build.id)
-    suites = change.session.scalars(slower).all()
-    build.slower_count = len(suites)
-    if failed := next((job for job in jobs if job.status == "failed"), None):
-        build.failed_stage = failed.name
-        finish(change, build, "failed", None)
-    elif broken := next((job for job in jobs if job.status == "error"), None):
-        finish(change, build, "error", broken.reason or "stage_error", broken.message)
-    elif suites:
-        status: BuildStatus = "failed" if set(suites) & set(build.must_not_regress) else "succeeded"
-        finish(change, build, status, "slower")
-    else:
-        finish(change, build, "succeeded", None)
+        course = course_of(build)
+        if following := course.next_job(change.session, build):
+            build.jobs.append(following)
+            change.session.flush()
+            _advance(change, build)
+        else:
+            finish(change, build, *course.outcome(change.session, build))
 
 
 def _cancel_unfinished(change: Change, build: Build, reason: Reason | None, message: str) -> None:

@@ -17,7 +17,7 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
     variables = {"CI": "true", "BUILD_ID": str(build.number)}
     if isinstance(work, StageWork):
         work.receives = list(received_artifacts(job))
-        variables |= {"DGL_SIDE": job.side} if build.kind == "regression" else {}
+        variables |= {"DGL_SIDE": job.side} if build.traits.has_sides else {}
     subject = f"{build.repo}#{build.pull.number}" if build.pull else f"{build.repo} {build.base_ref}"
     # `can_take` has seen to the token already. The settings may have changed since, if a claim is repeated.
     secrets = {} if attempt.runner.token.untrusted else job_access.secrets_for(bot.settings, job)

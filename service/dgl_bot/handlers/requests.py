@@ -77,7 +77,7 @@ def can_retry(session: Session, build: Build) -> bool:
 
 
 def _check_retry(session: Session, old: Build) -> None:
-    if old.kind != "ci":
+    if old.traits.compares:
         raise DeclinedError(refusals.ONLY_CI)
     _check_is_last(session, old)
     if not start_build.has_a_failure(old):

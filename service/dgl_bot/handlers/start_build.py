@@ -55,7 +55,7 @@ class Planned:
     bisection: Bisection | None = None
 
     def start(self, change: Change, pull: Pull) -> None:
-        pull.ci_due = pull.ci_due and self.build.kind != "ci"
+        pull.ci_due = pull.ci_due and self.build.traits.compares
         lifecycle.start(change, self.build, pull)
         if self.bisection:
             self.bisection.build_id = self.build.id

@@ -88,7 +88,7 @@ def fetch_again(bot: Bot, build: Build, number: int | None, fork_url: str | None
     """The mirror is a cache. If it has lost a build's commits, fetch them, and make the same merge again."""
     sources = Sources(bot, build.repo)
     sources.fetch(build.sha, number, fork_url)
-    if build.base_sha and (build.tested_sha != build.sha or build.kind != "ci"):
+    if build.base_sha and (build.tested_sha != build.sha or build.traits.compares):
         sources.fetch(build.base_sha)
         sources.mirror.pin(build.base_sha)
         if build.tested_sha != build.sha:

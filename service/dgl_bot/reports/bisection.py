@@ -58,7 +58,7 @@ def in_comment(bisection: Bisection, build: Build, results: Mapping[int, Benchma
     more = len(bisection.suspects) - len(lines)
     yield "\n".join(lines + [f"- and {more:,} more"] * bool(more))
     last = results.get(build.jobs[-1].id)
-    if build.jobs[-1].name == CONFIRMATION and build.reason == "slower":
+    if build.jobs[-1].is_confirmation and build.reason == "slower":
         yield from _confirmation(bisection, build, last)
     steps = [
         (
@@ -67,7 +67,7 @@ def in_comment(bisection: Bisection, build: Build, results: Mapping[int, Benchma
             MARKS[bisection.marks[job.base_commit]],
         )
         for job in build.jobs
-        if job.base_commit and job.name != CONFIRMATION and job.base_commit in bisection.marks
+        if job.base_commit and not job.is_confirmation and job.base_commit in bisection.marks
     ]
     if steps:
         summary = f"{units.count(len(steps), 'step')} through {units.count(len(bisection.commits), 'commit')}"

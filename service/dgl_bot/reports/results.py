@@ -36,13 +36,12 @@ def result(
         _outdated(build),
     ]
     # A bisection's steps may fail, and it tells of them itself.
-    stages = build.jobs[:1] if build.kind == "bisect" else build.jobs
-    troubled = [job for job in stages if job.status in ("failed", "error") and job.side == "head"]
+    troubled = [job for job in build.stages if job.status in ("failed", "error") and job.side == "head"]
     parts = chain(
         opening,
         search,
         benchmark_report.in_comment(benchmarks) if benchmarks else (),
-        _comparison(build, links if benchmarks else None) if build.kind != "ci" and build.jobs else (),
+        _comparison(build, links if benchmarks else None) if build.traits.compares and build.jobs else (),
         *(_trouble(job, failures.get(job.id), links) for job in troubled),
         [_stages(build), _merge_note(build), _retry_advice(build, failures, name), _history(history, links)],
     )
@@ -76,7 +75,7 @@ def tally(job: Job) -> str:
 
 
 def _outdated(build: Build) -> str:
-    if build.kind == "ci" or not build.pull or build.pull.head_sha == build.sha:
+    if not build.traits.compares or not build.pull or build.pull.head_sha == build.sha:
         return ""
     return f"**This result is outdated:** the pull request has since moved to `{build.pull.head_sha[:10]}`."
 
@@ -85,7 +84,7 @@ def _comparison(build: Build, downloads: Links | None = None) -> Iterator[str]:
     merged = (
         f" merged into the base as `{(build.tested_sha or '')[:10]}`" if build.tested_sha != build.sha else ""
     )
-    base = f"{'the last commit shared with ' * (build.kind == 'bisect')}{md.code(build.base_ref)}"
+    base = build.traits.base_wording.format(md.code(build.base_ref))
     lines = [f"- Head: `{build.sha}`{merged}", f"- Base: `{build.base_sha}` ({base})"]
     attempts = filter(None, (job.last_attempt for job in build.jobs))
     machines = {attempt.runner.name: units.hardware(attempt.hardware) for attempt in attempts}
@@ -152,7 +151,7 @@ def _stages(build: Build) -> str:
         time = "" if seconds is None else md.text(units.duration(seconds))
         return md.text(job.name), f"{ICONS[job.status]} {job.status}", time, note or tally(job)
 
-    is_just_benchmarks = build.kind == "bisect" or (build.kind == "regression" and len(build.jobs) == 1)
+    is_just_benchmarks = build.traits.compares and len(build.stages) == 1
     if not build.jobs or is_just_benchmarks:
         return ""
     more = "\n\nThe report has the other stages." if build.jobs[_MAX_STAGE_ROWS:] else ""
@@ -160,14 +159,14 @@ def _stages(build: Build) -> str:
 
 
 def _merge_note(build: Build) -> str:
-    if build.kind != "ci" or not build.jobs or build.tested_sha == build.sha:
+    if build.traits.compares or not build.jobs or build.tested_sha == build.sha:
         return ""
     return f"Tested as merged into {md.code(build.base_ref)} at `{(build.base_sha or '')[:10]}`."
 
 
 def _retry_advice(build: Build, failures: Mapping[int, Failures], name: str) -> str:
     flaky = any("flaky" in found.counts for found in failures.values())
-    if build.kind == "ci" and build.jobs and (flaky or build.status == "error"):
+    if not build.traits.compares and build.jobs and (flaky or build.status == "error"):
         return f"A developer can comment `@{name} retry` to run only the stages that did not pass."
     return ""
 

@@ -23,8 +23,8 @@ ICONS = {
 
 
 def _sentence(build: Build, quote: Callable[[str], str]) -> str:
-    subject = {"ci": "CI test", "regression": "Regression test", "bisect": "Bisection"}[build.kind]
-    if build.kind == "bisect" and build.status == "succeeded":
+    subject = build.traits.title
+    if build.traits.has_steps and build.status == "succeeded":
         return f"{subject} {'traced the slowdown' if build.reason else 'found nothing slower'}."
     if build.reason == "slower":
         return f"{subject} found {build.slower_count} slower."
@@ -51,7 +51,8 @@ def _state(status: str) -> StatusState:
 
 
 def of_build(build: Build, links: Links) -> CommitStatus:
-    context = f"{_CONTEXT}/ci" if build.kind == "ci" else f"{_CONTEXT}/regression/{build.instance}"
+    assert build.traits.context
+    context = f"{_CONTEXT}/{build.traits.context.format(instance=build.instance)}"
     words = "started." if build.status in UNFINISHED else f"{_sentence(build, str)} {_plain(build.message)}"
     description = f"Build {build.number}: {words}".strip()
     return CommitStatus(build.sha, context, _state(build.status), description, links.report(build.id))

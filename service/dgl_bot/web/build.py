@@ -32,7 +32,7 @@ def summary_page(view: TheView, build_id: Id) -> Response:
         head = [job for job in build.jobs if job.side == "head"]
         failing = {job.executed.id: job for job in head if job.test_counts.keys() & FAILING}
         query = select(CaseRecord).where(CaseRecord.job_id.in_(failing), CaseRecord.outcome.in_(FAILING))
-        bisection = search_of(session, build) if build.kind == "bisect" else None
+        bisection = search_of(session, build) if build.traits.has_steps else None
         waits = runners.of_build(view.bot, session, build) if build.status in UNFINISHED else []
         return build_page(
             view,

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from markupsafe import Markup, escape
 
 from dgl_bot.reports import statuses
+from dgl_bot.store import kinds
 from dgl_bot.store.models import Build, Job
 from dgl_bot.text import units
 
-KINDS = {"ci": "CI", "regression": "Regression", "bisect": "Bisect"}
+KINDS = {kind: traits.label for kind, traits in kinds.KINDS.items()}
 _AGES = ((86400, "day"), (3600, "hour"), (60, "minute"))
 _DATE_AFTER = 30 * 86400
 

@@ -11,8 +11,7 @@ from dgl_bot.web.rendering import View
 
 def is_compared(build: Build) -> ColumnElement[bool]:
     """A bisection's comparison is that of its two ends, and not its steps."""
-    jobs = build.jobs[:1] if build.kind == "bisect" else build.jobs
-    return BenchmarkRecord.job_id.in_([job.id for job in jobs])
+    return BenchmarkRecord.job_id.in_([job.id for job in build.stages])
 
 
 def build_page(view: View, session: Session, build: Build, template: str, /, **values: object) -> Response:

@@ -7,6 +7,7 @@ from dgl_bot.cli.remote.client import Client, Json
 from dgl_bot.cli.terminal import say, state, table
 from dgl_bot.reports.markdown import clip
 from dgl_bot.reports.ranking import rank
+from dgl_bot.store.kinds import KINDS
 from dgl_bot.text import units
 
 _SHOWN_FAILURES = 20
@@ -72,8 +73,8 @@ def build(client: Client, found: Json) -> None:
     _failures(
         client, path, [stage for stage in found["stages"] if stage["side"] == "head" and _failing(stage)]
     )
-    if found["kind"] != "ci":
-        _benchmarks(client.items(f"{path}/benchmarks"), with_stages=found["kind"] == "bisect")
+    if (traits := KINDS[found["kind"]]).compares:
+        _benchmarks(client.items(f"{path}/benchmarks"), with_stages=traits.has_steps)
 
 
 def _failing(stage: Json) -> int:

@@ -1,5 +1,6 @@
 """The tables. Times are seconds since the epoch; `repo` is a repository's name in lower case."""
 
+from dgl_bot.store.kinds import BuildKind
 from dgl_bot.store.models.access import Role, Runner, SignIn, SigningKey, Token
 from dgl_bot.store.models.benchmarks import (
     BenchmarkRecord,
@@ -15,7 +16,6 @@ from dgl_bot.store.models.builds import (
     Attempt,
     AttemptStatus,
     Build,
-    BuildKind,
     BuildStatus,
     HandledCommand,
     Job,

@@ -5,12 +5,12 @@ from typing import Any, Literal
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from dgl_bot.store.kinds import KINDS, BuildKind, Traits
 from dgl_bot.store.models.access import Runner
 from dgl_bot.store.models.table import Table
 from dgl_bot.store.types import partial_index
 from dgl_runner.protocol import IMAGES, OFFLINE, Side
 
-BuildKind = Literal["ci", "regression", "bisect"]
 BuildStatus = Literal["queued", "running", "succeeded", "failed", "overrun", "cancelled", "error"]
 JobStatus = Literal["waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "error"]
 Reason = Literal[
@@ -143,6 +143,15 @@ class Build(Table):
     pull: Mapped[Pull | None] = relationship(lazy="joined")
     jobs: Mapped[list["Job"]] = relationship(back_populates="build", order_by="Job.id")
 
+    @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
+
+    @property
+    def stages(self) -> list["Job"]:
+        """Its jobs, without the steps of a search."""
+        return self.jobs[:1] if self.traits.has_steps else self.jobs
+
 
 class Job(Table):
     """A stage of one build, with its place in the queue and its result."""
@@ -202,6 +211,11 @@ class Job(Table):
     def executed(self) -> "Job":
         """The job that really ran."""
         return self.reused or self
+
+    @property
+    def is_confirmation(self) -> bool:
+        """A bisection's last step, which alone is profiled: the commit that it found against its parent."""
+        return self.base_commit is not None and bool(self.work["profile"])
 
     @property
     def has_lost_tests(self) -> bool:
