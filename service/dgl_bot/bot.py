@@ -11,11 +11,8 @@ from sqlalchemy import Select, bindparam, event, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from dgl_bot.config.settings import RepositorySettings, Settings
-from dgl_bot.forges.gitea import Gitea
-from dgl_bot.forges.github import GitHub
-from dgl_bot.forges.local import LocalForge
-from dgl_bot.forges.protocol import Forge
+from dgl_bot.config.settings import Settings
+from dgl_bot.forges.table import FORGES
 from dgl_bot.links import Links
 from dgl_bot.mirrors.mirror import Mirror
 from dgl_bot.mirrors.shared import SharedMirror
@@ -121,7 +118,10 @@ class Bot:
         """No mere hints: an attempt's topic is sent here only when it ends, and only to this process."""
         self.burst = 0.0, 0.0
         """When the latest burst of webhooks began and ends, by `time.monotonic`."""
-        self.forges = {repo: self._forge(repo, found) for repo, found in settings.repositories.items()}
+        self.forges = {
+            repo: FORGES[found.forge].connect(repo, settings, clock, self.db)
+            for repo, found in settings.repositories.items()
+        }
         self.mirrors = {repo: self._mirror(repo) for repo in self.forges}
         with self.db.write() as session:
             key = session.scalar(select(SigningKey).order_by(SigningKey.id)) or SigningKey(
@@ -136,11 +136,6 @@ class Bot:
         return (
             SharedMirror(path, repo, self.db, self.blobs, self.clock) if self.db.is_shared else Mirror(path)
         )
-
-    def _forge(self, repo: str, settings: RepositorySettings) -> Forge:
-        if settings.forge == "local":
-            return LocalForge(repo, settings, self.clock, self.db, self.settings.name)
-        return (GitHub if settings.forge == "github" else Gitea)(repo, settings, self.clock)
 
     @contextmanager
     def change(self, *names: str) -> Iterator[Change]:

@@ -2,14 +2,18 @@
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+LEAST_VERSION = (2, 38)
+"""The first that merges without a working tree."""
 _TIMEOUT = 30 * 60
 # These would point git at another repository when the command is run from a hook.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
@@ -98,6 +102,50 @@ def git_stream(folder: Path, *args: str, given: Iterable[bytes] | None = None) -
         output.seek(0)
         while piece := output.read(2**20):
             yield piece
+
+
+@contextmanager
+def git_pipe(
+    folder: Path,
+    *args: str,
+    config: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    given: Iterable[bytes] = (),
+) -> Iterator[IO[bytes]]:
+    """Its output while it runs. Raises `GitError` on leaving, if it failed."""
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as errors:
+        stdin.writelines(given)
+        stdin.seek(0)
+        with subprocess.Popen(
+            ["git", "-C", str(folder), *args],
+            env={**git_environment(config or {}), **(env or {})},
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as process:
+            assert process.stdout
+            watchdog = threading.Timer(_TIMEOUT, process.kill)
+            watchdog.daemon = True
+            watchdog.start()
+            try:
+                yield process.stdout
+                code = process.wait()
+            finally:
+                watchdog.cancel()
+                process.kill()
+        if code:
+            errors.seek(0)
+            raise GitError(
+                f"git {args[0]} failed: {errors.read(1000).decode(errors='replace').strip()}", code
+            )
+
+
+def checked_version() -> str:
+    """Raises `GitError` if git is missing, or too old for the service."""
+    version = git(Path.cwd(), "version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < LEAST_VERSION:
+        raise GitError("{} is too old: the service needs {}.{} to merge".format(version, *LEAST_VERSION))
+    return version
 
 
 def refs(folder: Path, prefix: str, below: str = "") -> dict[str, str]:

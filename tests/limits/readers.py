@@ -5,7 +5,7 @@ import os
 from dgl_bot.cli.remote.connection import read_token
 from dgl_bot.config.pipeline import read_pipeline
 from dgl_bot.config.settings import read_file, read_settings
-from dgl_bot.forges.webhooks import Webhook
+from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.handlers.verbs import parse
 from dgl_bot.tools.init import asv_config
 from dgl_bot.tools.init.checkout import Checkout
@@ -20,7 +20,7 @@ __all__ = ["matching", "parse", "read_token", "take_token"]
 
 
 def form_is_signed(filling, times):
-    return Webhook("gitea", {}, b"payload=" + filling * times).is_signed_with("secret")
+    return GiteaWebhook({}, b"payload=" + filling * times).is_signed_with("secret")
 
 
 def pipeline(path):

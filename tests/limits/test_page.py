@@ -8,6 +8,8 @@ from dgl_bot.api.runner import source
 from dgl_bot.commands import parser
 from dgl_bot.config import fields, path_filter, pipeline, reader, secrets
 from dgl_bot.forges import webhooks
+from dgl_bot.forges.gitea import GiteaWebhook
+from dgl_bot.forges.github import GitHubWebhook
 from dgl_bot.handlers import comments
 from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
@@ -42,6 +44,7 @@ IN_THE_CODE = {
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],
     "A request's address and headers": [limits.MAX_HEAD_BYTES],
+    "A webhook sent as a form": [GitHubWebhook.MAX_FORM_BYTES, GiteaWebhook.MAX_FORM_BYTES],
     "A webhook's body": [webhooks.MAX_BODY_BYTES],
     "Any other body, JSON or form": [limits.DEFAULT_BODY_BYTES],
     "A page's search or filter": [protocol.MAX_NAME_CHARS],

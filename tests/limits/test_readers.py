@@ -78,7 +78,8 @@ def test_a_command(capped):
 
 @pytest.mark.parametrize("filling", [b"%5B", b"%", b"\\"])
 def test_a_strangers_form_is_decoded_for_its_signature(capped, filling):
-    assert capped(readers.form_is_signed, filling, 25 * MIB // len(filling)) is False
+    assert capped(readers.form_is_signed, filling, (MIB - 8) // len(filling)) is False
+    assert "A form is at most 1 MiB" in capped(readers.form_is_signed, filling, 25 * MIB // len(filling))
 
 
 def test_a_pattern_of_tests(capped):

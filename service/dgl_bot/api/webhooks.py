@@ -12,7 +12,8 @@ from dgl_bot.api.access import TheBot
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.limits import allow_body
 from dgl_bot.bot import Bot
-from dgl_bot.forges.webhooks import MAX_BODY_BYTES, HookedForge, MalformedError, Opened, Webhook
+from dgl_bot.forges.table import FORGES
+from dgl_bot.forges.webhooks import MAX_BODY_BYTES, FormTooLargeError, MalformedError, Opened, Webhook
 from dgl_bot.messages import group_commit, inbox
 from dgl_bot.store.models import Repository
 
@@ -25,53 +26,48 @@ class Receipt(BaseModel):
     status: Literal["accepted", "duplicate", "ignored"]
 
 
-@router.post("/github", status_code=202)
-async def receive_from_github(bot: TheBot, request: Request) -> Receipt:
-    return await _receive(bot, "github", request)
+def _add_route(forge: str, webhook: type[Webhook]) -> None:
+    @router.post(f"/{forge}", status_code=202, name=f"receive_from_{forge}")
+    async def receive(bot: TheBot, request: Request) -> Receipt:
+        allow_body(request, MAX_BODY_BYTES)
+        body = await request.body()
+        check = partial(_open, bot, forge, webhook(request.headers, body))
+        signed_for, opened = check() if len(body) <= _QUICKLY_READ else await run_in_threadpool(check)
+        if opened is None:
+            return Receipt(status="ignored")
+        if (repo := opened.repository.lower()) not in signed_for:
+            repo = await run_in_threadpool(_renamed, bot, opened, signed_for)
+        is_new = await group_commit.accept(bot, inbox.Arrival(repo, opened.event, opened.key))
+        return Receipt(status="accepted" if is_new else "duplicate")
 
 
-@router.post("/gitea", status_code=202)
-async def receive_from_gitea(bot: TheBot, request: Request) -> Receipt:
-    return await _receive(bot, "gitea", request)
+for _name, _kind in FORGES.items():
+    if _kind.webhook:
+        _add_route(_name, _kind.webhook)
 
 
-async def _receive(bot: Bot, forge: HookedForge, request: Request) -> Receipt:
-    allow_body(request, MAX_BODY_BYTES)
-    body = await request.body()
-    check = partial(_open, bot, forge, Webhook(forge, request.headers, body))
-    signed_for, opened = check() if len(body) <= _QUICKLY_READ else await run_in_threadpool(check)
-    if opened is None:
-        return Receipt(status="ignored")
-    repo = opened.repository.full_name.lower()
-    if repo not in signed_for:
-        repo = await run_in_threadpool(_renamed, bot, opened, signed_for)
-    is_new = await group_commit.accept(bot, inbox.Arrival(repo, opened.event, opened.key))
-    return Receipt(status="accepted" if is_new else "duplicate")
-
-
-def _open(bot: Bot, forge: HookedForge, webhook: Webhook) -> tuple[list[str], Opened | None]:
+def _open(bot: Bot, forge: str, webhook: Webhook) -> tuple[list[str], Opened | None]:
     """The signature comes first, so that a stranger's JSON is never parsed and no name is given away."""
     secrets = {
         repo: settings.webhook_secret.get_secret_value()
         for repo, settings in bot.settings.repositories.items()
         if settings.forge == forge and settings.webhook_secret
     }
-    fitting = set(filter(webhook.is_signed_with, set(secrets.values())))
-    signed_for = [repo for repo, secret in secrets.items() if secret in fitting]
-    if not signed_for:
-        raise ApiError(
-            401, "bad_signature", f"The signature fits no `webhook_secret` of a {forge} repository."
-        )
     try:
-        return signed_for, webhook.open()
+        fitting = set(filter(webhook.is_signed_with, set(secrets.values())))
+        if signed_for := [repo for repo, secret in secrets.items() if secret in fitting]:
+            return signed_for, webhook.open()
+    except FormTooLargeError as error:
+        raise ApiError(413, "too_large", str(error)) from None
     except MalformedError as error:
         raise ApiError(400, "malformed", str(error)) from None
+    raise ApiError(401, "bad_signature", f"The signature fits no `webhook_secret` of a {forge} repository.")
 
 
 def _renamed(bot: Bot, opened: Opened, signed_for: list[str]) -> str:
-    by_id = select(Repository.repo).filter_by(forge_id=str(opened.repository.id))
+    by_id = select(Repository.repo).filter_by(forge_id=opened.forge_id)
     with bot.db.read() as session:
         if repo := session.scalar(by_id.where(Repository.repo.in_(signed_for))):
             return repo
-    name = opened.repository.full_name[:200]
+    name = opened.repository[:200]
     raise ApiError(404, "unknown_repository", f"The settings have no repository {name} with this secret.")

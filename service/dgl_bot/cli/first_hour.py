@@ -4,7 +4,6 @@ import json
 import os
 import sys
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,20 +11,15 @@ import typer
 
 from dgl_bot.cli.shared import Config, fail, failing_on
 from dgl_bot.cli.texts import File
+from dgl_bot.config.forges import ForgeName
 
 commands = typer.Typer()
-
-
-class _Forge(StrEnum):
-    GITHUB = "github"
-    GITEA = "gitea"
-    LOCAL = "local"
 
 
 @commands.command()
 def init(
     forge: Annotated[
-        _Forge | None, typer.Option(case_sensitive=False, help="Default: by the remote `origin`.")
+        ForgeName | None, typer.Option(case_sensitive=False, help="Default: by the remote `origin`.")
     ] = None,
     public_url: Annotated[
         str | None, typer.Option(help="Where the forge can reach the service. Without it, the bot polls.")
@@ -53,7 +47,7 @@ def init(
         if only != File.SETTINGS:
             made[File.PIPELINE] = pipeline.draft(checkout, venv)
         if only != File.PIPELINE:
-            made[File.SETTINGS] = settings.draft(checkout, forge and forge.value, public_url)
+            made[File.SETTINGS] = settings.draft(checkout, forge, public_url)
         texts = {
             kind: writing.as_text(kind.value, draft, public_url) for kind, draft in made.items() if draft
         }

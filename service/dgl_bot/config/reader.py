@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 MAX_BYTES = 256 * 1024
+TOO_LARGE = f"the file is larger than {MAX_BYTES // 1024} KiB"
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 MAX_EXPANDED_CHARS = 4 * 2**20
@@ -61,7 +62,7 @@ _PLAIN_WORDS = {
 def parse(data: bytes, name: str, expand: Callable[[str], str] = str) -> Document:
     """Read a file whose top level is a mapping. `expand` rewrites keys and values, or raises ValueError."""
     if len(data) > MAX_BYTES:
-        raise FileError(f"{name}: the file is larger than {MAX_BYTES // 1024} KiB")
+        raise FileError(f"{name}: {TOO_LARGE}")
     document = Document(name)
     try:
         _check_size(data)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
-from dgl_bot.config import reader
+from dgl_bot.config import forges, reader
 from dgl_bot.config.fields import AnyCase, Duration, OneOrMany, Section, label, problem
 from dgl_bot.config.instances import Instance, TypedByName
 from dgl_bot.config.patterns import Url
@@ -67,7 +67,7 @@ Hint = Literal["title", "size"]
 
 
 class RepositorySettings(Section):
-    forge: Annotated[Literal["github", "gitea", "local"], AnyCase]
+    forge: Annotated[forges.ForgeName, AnyCase]
     """What hosts the repository."""
     api_url: Url | None = None
     """The address of the forge's API."""
@@ -100,16 +100,12 @@ class RepositorySettings(Section):
 
     @model_validator(mode="after")
     def _keys_fit_forge(self) -> Self:
-        app, local = {"app_id", "private_key_file"}, {"path", "default_branch"}
-        given = {key for key in self.model_fields_set if getattr(self, key) is not None}
-        required, foreign = {
-            "github": (app, local | {"token"}) if given & app else ({"token"}, local),
-            "gitea": ({"api_url", "token"}, app | local),
-            "local": ({"path"}, app | {"api_url", "clone_url", "token", "webhook_secret"}),
-        }[self.forge]
+        keys = forges.KEYS[self.forge]
+        given = {key for key in self.model_fields_set & forges.OF_ANY_FORGE if getattr(self, key) is not None}
+        required = next((each for each in keys.required if each & given), keys.required[-1])
         if missing := sorted(required - given):
             raise problem(f"a repository on the {self.forge} forge needs this key", missing[0])
-        if misplaced := sorted(foreign & given):
+        if misplaced := sorted(given - required - keys.optional):
             others = " and ".join(f"`{key}`" for key in sorted(required))
             raise problem(f"this key does not go with `forge: {self.forge}` and {others}", misplaced[0])
         if self.token and not re.fullmatch(r"[!-~]+", self.token.get_secret_value()):
@@ -119,7 +115,7 @@ class RepositorySettings(Section):
     @property
     def poll_interval(self) -> float:
         """With a webhook, polling only catches the deliveries that were lost."""
-        return self.poll or (1 if self.forge == "local" else 300 if self.webhook_secret else 30)
+        return self.poll or (300 if self.webhook_secret else forges.KEYS[self.forge].poll)
 
 
 class Settings(Section):

@@ -1,20 +1,20 @@
 """The source of a running job, from this replica's mirror."""
 
 import selectors
-import subprocess
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from dgl_bot.bot import Bot
 from dgl_bot.dispatch import attempts
-from dgl_bot.git import git, git_bytes, git_environment
+from dgl_bot.git import GitError, git, git_bytes, git_pipe
 from dgl_bot.mirrors.mirror import Mirror
 from dgl_bot.planning.sources import fetch_again
 
 _SILENCE = 1.0
+_PIECE_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,28 @@ class Source:
         listing = git_bytes(self.mirror.path, "for-each-ref", fields, "refs/heads", "refs/tags")
         wanted = {*self.commits, *(line.partition(b" ")[0].decode() for line in listing.splitlines())}
         shared = (wanted & {*known}) | self.mirror.present({*known} - wanted)
-        revisions = "".join([*(f"{sha}\n" for sha in wanted), *(f"^{sha}\n" for sha in shared)]).encode()
-        command = ["pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet"]
-        env = git_environment({}) | {"GIT_DIR": str(self.mirror.path)}
-        return _packing(listing, command, env, revisions)
+        revisions = [*(f"{sha}\n" for sha in wanted), *(f"^{sha}\n" for sha in shared)]
+        return self._packing(listing, map(str.encode, revisions))
+
+    def _packing(self, listing: bytes, revisions: Iterable[bytes]) -> Iterator[bytes]:
+        """git may count for minutes before it writes. The signs of life keep proxies and runners patient."""
+        command = ("pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet")
+        first = b""
+        try:
+            with (
+                git_pipe(self.mirror.path, *command, env={"GIT_DIR": "."}, given=revisions) as output,
+                selectors.DefaultSelector() as waiting,
+            ):
+                waiting.register(output, selectors.EVENT_READ)
+                while not waiting.select(_SILENCE):
+                    yield b"#\n"
+                if first := output.read(_PIECE_BYTES):
+                    yield listing + b"\n" + first
+                    yield from _pieces(output)
+        except GitError as error:
+            if first:
+                raise
+            yield f"!{' '.join(str(error).split())}\n".encode()
 
     def archive(self, commit: str) -> Iterator[bytes]:
         """Through a repository of the moment, whose attributes overrule the commit's."""
@@ -42,45 +60,17 @@ class Source:
             git(Path(name), "init", "--quiet", "--bare", "--template=")
             Path(name, "info").mkdir()
             Path(name, "info", "attributes").write_text("* -export-ignore -export-subst\n")
-            env = git_environment({"tar.umask": "022", "core.autocrlf": "false"})
-            env |= {"GIT_DIR": name, "GIT_OBJECT_DIRECTORY": str(self.mirror.path.absolute() / "objects")}
-            command = ["git", "archive", "--format=tar.gz", "-1", commit]
-            with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
-                yield from _pieces(process)
+            config = {"tar.umask": "022", "core.autocrlf": "false"}
+            env = {"GIT_DIR": name, "GIT_OBJECT_DIRECTORY": str(self.mirror.path.absolute() / "objects")}
+            with git_pipe(
+                Path(name), "archive", "--format=tar.gz", "-1", commit, config=config, env=env
+            ) as output:
+                yield from _pieces(output)
 
 
-def _pieces(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
-    assert process.stdout
-    while piece := process.stdout.read(2**18):
+def _pieces(output: IO[bytes]) -> Iterator[bytes]:
+    while piece := output.read(_PIECE_BYTES):
         yield piece
-
-
-def _packing(listing: bytes, arguments: list[str], env: dict[str, str], given: bytes) -> Iterator[bytes]:
-    """git may count for minutes before it writes. The signs of life keep proxies and runners patient."""
-    pipe = subprocess.PIPE
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(["git", *arguments], stdin=pipe, stdout=pipe, stderr=errors, env=env) as process,
-        selectors.DefaultSelector() as output,
-    ):
-        assert process.stdin
-        assert process.stdout
-        try:
-            with suppress(BrokenPipeError), process.stdin:
-                process.stdin.write(given)
-            output.register(process.stdout, selectors.EVENT_READ)
-            while not output.select(_SILENCE):
-                yield b"#\n"
-            pieces = _pieces(process)
-            if first := next(pieces, None):
-                yield listing + b"\n" + first
-                yield from pieces
-            else:
-                process.wait()
-                errors.seek(0)
-                yield b"!git pack-objects failed: " + b" ".join(errors.read(1000).split()) + b"\n"
-        finally:
-            process.kill()
 
 
 def source_for(bot: Bot, attempt_id: int) -> Source | None:

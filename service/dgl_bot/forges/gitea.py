@@ -5,7 +5,20 @@ from collections.abc import Callable
 from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
+from dgl_bot.forges.payloads import read_delivery
 from dgl_bot.forges.protocol import Permission, RefusedError, UnavailableError
+from dgl_bot.forges.webhooks import Webhook, is_signature
+
+
+class GiteaWebhook(Webhook):
+    EVENT_HEADER, DELIVERY_HEADER = "x-gitea-event", "x-gitea-delivery"
+    # Gitea signs the JSON inside a form, so a stranger's form is decoded too.
+    MAX_FORM_BYTES = 2**20
+    _read = staticmethod(read_delivery)
+
+    def is_signed_with(self, secret: str) -> bool:
+        given = self._headers.get("x-gitea-signature", self._headers.get("x-hub-signature-256", ""))
+        return is_signature(given, secret, self._json)
 
 
 class Gitea(HostedForge):

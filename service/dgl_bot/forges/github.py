@@ -13,7 +13,9 @@ from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import RepositorySettings, read_file
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
+from dgl_bot.forges.payloads import read_delivery
 from dgl_bot.forges.protocol import NotFoundError, Permission, UnavailableError
+from dgl_bot.forges.webhooks import Webhook, is_signature
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 
@@ -27,7 +29,18 @@ def _api_url(given: str | None) -> str:
     return str(url).rstrip("/") + ("/api/v3" if is_bare else "")
 
 
+class GitHubWebhook(Webhook):
+    EVENT_HEADER, DELIVERY_HEADER = "x-github-event", "x-github-delivery"
+    MAX_FORM_BYTES = 4 * 2**20
+    _read = staticmethod(read_delivery)
+
+    def is_signed_with(self, secret: str) -> bool:
+        return is_signature(self._headers.get("x-hub-signature-256", ""), secret, self._body)
+
+
 class GitHub(HostedForge):
+    limits_writes = True
+
     def __init__(self, name: str, settings: RepositorySettings, clock: Callable[[], float]) -> None:
         super().__init__(Client(_api_url(settings.api_url), clock, _HEADERS), name, settings.clone_url)
         self._page_size = {"per_page": 100}
@@ -44,7 +57,6 @@ class GitHub(HostedForge):
         return self._writes, self._statuses if is_status else self._content
 
     def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:
-        """Starts from the times of earlier writes, oldest first, each with whether it was a status."""
         for ration in (self._writes, self._statuses, self._content):
             ration.times.clear()
         for time, is_status in writes:
@@ -86,7 +98,7 @@ class _App:
     def __init__(self, client: Client, app_id: str, key_file: Path, clock: Callable[[], float]) -> None:
         self._client = client
         self._app_id = app_id
-        self._key = read_file(key_file).removeprefix(b"\xef\xbb\xbf")
+        self._key = read_file(key_file).decode("utf-8-sig", "replace")
         self._clock = clock
         self._lock = threading.Lock()
         self._token = ""

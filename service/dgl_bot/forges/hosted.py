@@ -2,7 +2,7 @@
 
 import base64
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from dgl_bot.forges.protocol import (
     RepositoryInfo,
     UnavailableError,
 )
+from dgl_runner.text import clip
 
 Item = TypeVar("Item", bound=BaseModel)
 
@@ -29,6 +30,7 @@ log = structlog.get_logger()
 
 
 class HostedForge(ABC):
+    has_statuses, limits_writes = True, False
     _page_size: Mapping[str, int]
 
     def __init__(self, client: Client, name: str, clone_url: str | None) -> None:
@@ -42,6 +44,12 @@ class HostedForge(ABC):
 
     @abstractmethod
     def permission(self, login: str) -> Permission: ...
+
+    def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:  # noqa: B027
+        """For a forge that `limits_writes`."""
+
+    def pull_ref(self, number: int) -> str | None:
+        return f"refs/pull/{number}/head"
 
     def _login(self) -> str:
         return payloads.User.model_validate(self._client.get("/user", self._token()).json()).login
@@ -154,4 +162,4 @@ class HostedForge(ABC):
 def _fit(text: str, limit: int) -> str:
     """GitHub refuses a status with too long a text, or with a character of four bytes such as an emoji."""
     text = "".join(character if ord(character) <= 0xFFFF else f"U+{ord(character):X}" for character in text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return clip(text, limit)

@@ -3,7 +3,7 @@
 A pull request is a pair of branches, and is open for as long as both exist.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sqlalchemy import delete, select, update
@@ -41,6 +41,10 @@ def _branches(path: Path) -> dict[str, str]:
 
 
 class LocalForge:
+    has_statuses = False
+    """A commit's statuses here are its builds, which REST already serves."""
+    limits_writes = False
+
     def __init__(
         self, repo: str, settings: RepositorySettings, clock: Callable[[], float], db: Database, login: str
     ) -> None:
@@ -65,6 +69,10 @@ class LocalForge:
 
     def git_config(self, url: str) -> dict[str, str]:
         return {}
+
+    def pull_ref(self, number: int) -> str | None:
+        """The head is a branch like any other."""
+        return None
 
     def pull(self, number: int) -> PullRequest:
         for pull in self._pulls(number):
@@ -133,7 +141,10 @@ class LocalForge:
         """The answer to the request that posted the comment is its receipt."""
 
     def set_status(self, status: CommitStatus) -> None:
-        """A commit's statuses here are its builds, which REST already serves."""
+        """It has none."""
+
+    def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:
+        """It has no limit."""
 
     def close(self) -> None:
         """Nothing is held open."""

@@ -130,6 +130,14 @@ class _PushHook(BaseModel):
     repository: Repo
 
 
+def read_delivery(kind: str, payload: dict[str, Any]) -> tuple[str, str, Event] | None:
+    """The repository's id and name, and the event."""
+    if (event := event_of(kind, payload)) is None:
+        return None
+    repository = Repo.model_validate(payload.get("repository"))
+    return str(repository.id), repository.full_name, event
+
+
 def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
     """The event in a delivery, or None if it asks nothing of the bot. Raises pydantic's ValidationError."""
     action = str(payload.get("action"))

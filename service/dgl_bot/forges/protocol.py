@@ -1,5 +1,6 @@
 """What the rest of the service knows of any forge."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -98,6 +99,16 @@ class NotFoundError(RefusedError):
 
 class Forge(Protocol):
     """One repository on one forge."""
+
+    has_statuses: bool
+    limits_writes: bool
+    """If so, only one replica at a time may write, since it keeps the count."""
+
+    def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:
+        """Starts that count from the times of earlier writes, oldest first, and whether each was a status."""
+
+    def pull_ref(self, number: int) -> str | None:
+        """The ref under which the repository serves a pull request's head, if there is one."""
 
     def repository(self) -> RepositoryInfo: ...
 

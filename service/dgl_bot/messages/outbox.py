@@ -9,8 +9,6 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.forges.github import GitHub
-from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import CommitStatus, NotFoundError, UnavailableError
 from dgl_bot.messages.worker import at_once, write_if_held
 from dgl_bot.store import locks
@@ -45,8 +43,8 @@ def comment(change: Change, repo: str, number: int, body: str, marker: str | Non
 
 
 def status(change: Change, repo: str, commit_status: CommitStatus) -> None:
-    if isinstance(change.bot.forges.get(repo), LocalForge):
-        return  # a commit's statuses there are its builds
+    if (forge := change.bot.forges.get(repo)) and not forge.has_statuses:
+        return
     change.lock(locks.commit(repo, commit_status.sha))
     _add(change, repo, "status", f"{commit_status.sha} {commit_status.context}", asdict(commit_status))
 
@@ -78,13 +76,12 @@ def repair(change: Change, late: Announcement) -> None:
 
 
 def repos_to_write(bot: Bot) -> list[str]:
-    """GitHub limits writes, and only one replica at a time can keep count of them."""
-    return [repo for repo, forge in bot.forges.items() if bot.leads(repo) or not isinstance(forge, GitHub)]
+    return [repo for repo, forge in bot.forges.items() if bot.leads(repo) or not forge.limits_writes]
 
 
 def recall_writes(bot: Bot, repo: str) -> None:
-    """Takes that count over from whoever wrote before."""
-    if isinstance(forge := bot.forges[repo], GitHub):
+    """Takes the count of a forge's writes over from whoever wrote before."""
+    if (forge := bot.forges[repo]).limits_writes:
         recent = select(Announcement.sent_at, Announcement.kind).filter_by(repo=repo)
         recent = recent.where(Announcement.sent_at > bot.clock() - 3600).order_by(Announcement.sent_at)
         with bot.db.read() as session:

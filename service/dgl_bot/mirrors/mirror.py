@@ -32,6 +32,10 @@ class MergeError(Exception):
     pass
 
 
+class TooLargeError(Exception):
+    pass
+
+
 class FetchError(UnavailableError):
     pass
 
@@ -190,12 +194,12 @@ class Mirror:
         return tree if sha == merged else git(self.path, "rev-parse", f"{sha}^{{tree}}")
 
     def read(self, sha: str, name: str, limit: int) -> bytes | None:
-        """A file at the top of a commit, or None. Past `limit` it is not read, and blanks stand in."""
+        """A file at the top of a commit, or None. Raises `TooLargeError` past `limit` bytes."""
         entry = git(self.path, "ls-tree", "--long", sha, "--", name).split()
         if not entry or entry[1] != "blob":
             return None
         if int(entry[3]) > limit:
-            return b" " * (limit + 1)
+            raise TooLargeError
         if (last := self._last_read)[0] != entry[2]:
             last = self._last_read = entry[2], git_bytes(self.path, "cat-file", "blob", entry[2])
         return last[1]
@@ -237,8 +241,6 @@ class Mirror:
                 files = error.output.decode(errors="replace").split("\0")[1:-1]
                 listed = ", ".join(f"`{name}`" for name in files[:10]) + (" and more" if files[10:] else "")
                 raise MergeError(f"they conflict in {listed}" if files else "they conflict") from None
-            if error.code == 129:  # a usage error
-                raise MergeError("the service needs git 2.38 or newer to merge") from None
             raise
         newest = max(map(int, git(self.path, "show", "--no-patch", "--format=%ct", base, head).split()))
         identity = {**_IDENTITY, "DATE": f"@{newest} +0000"}

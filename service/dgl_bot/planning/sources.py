@@ -8,7 +8,7 @@ from dgl_bot.bot import Bot
 from dgl_bot.config import reader
 from dgl_bot.config.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.forges.protocol import PullRequest
-from dgl_bot.mirrors.mirror import MergeError, Mirror
+from dgl_bot.mirrors.mirror import MergeError, Mirror, TooLargeError
 from dgl_bot.planning.errors import UnbuildableError
 from dgl_bot.reports import causes
 from dgl_bot.store.models import Build
@@ -37,7 +37,7 @@ class Sources:
         self.fetch(pull.head_sha, pull.number, pull.fork_url)
 
     def fetch(self, sha: str, number: int | None = None, fork_url: str | None = None) -> None:
-        url, ref = self.info.clone_url, None if number is None else f"refs/pull/{number}/head"
+        url, ref = self.info.clone_url, None if number is None else self._forge.pull_ref(number)
         self._refresh(ref)
         sources = [(url, ref)] if ref else []
         sources += [(place, sha) for place in (url, fork_url) if place]
@@ -70,13 +70,15 @@ class Sources:
             raise UnbuildableError("merge_conflict", causes.cannot_merge(branch, str(error))) from None
 
     def pipeline(self, sha: str) -> Pipeline:
-        data = self.mirror.read(sha, FILE_NAME, reader.MAX_BYTES)
-        if data is None:
-            raise UnbuildableError("no_pipeline", causes.no_pipeline(FILE_NAME, sha))
         try:
+            if (data := self.mirror.read(sha, FILE_NAME, reader.MAX_BYTES)) is None:
+                raise UnbuildableError("no_pipeline", causes.no_pipeline(FILE_NAME, sha))
             return read_pipeline(data)
+        except TooLargeError:
+            cause = f"{FILE_NAME}: {reader.TOO_LARGE}"
         except reader.FileError as error:
-            raise UnbuildableError("bad_pipeline", causes.bad_pipeline(sha, str(error))) from None
+            cause = str(error)
+        raise UnbuildableError("bad_pipeline", causes.bad_pipeline(sha, cause))
 
     def at(self, sha: str) -> dict[str, str]:
         """The columns that tie a job to a commit."""

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from dgl_bot.bot import Bot
 from dgl_bot.config.settings import Settings
+from dgl_bot.git import checked_version
 from dgl_bot.server.app import create_app
 from dgl_bot.server.background import Background
 from dgl_bot.telemetry.log import configure
@@ -85,6 +86,7 @@ def _alone(data_dir: Path) -> Iterator[None]:
 
 def serve(settings: Settings, host: str, port: int) -> None:
     configure(settings)
+    checked_version()
     listener, url = listen(host, port)
     # uvicorn raises the signal again once it has stopped; leave through the clean-up below.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -1,4 +1,4 @@
-"""The kinds of build, and how they differ. `builds/courses.py` has what each does when its jobs have ended."""
+"""The kinds of build, and how they differ. `builds/courses.py` has what each does between jobs."""
 
 from dataclasses import dataclass
 from typing import Literal

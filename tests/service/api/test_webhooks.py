@@ -6,9 +6,11 @@ import pytest
 
 from dgl_bot.commands.model import Invalid
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
+from dgl_bot.forges.gitea import GiteaWebhook
+from dgl_bot.forges.github import GitHubWebhook
 from dgl_bot.forges.payloads import Comment
 from dgl_bot.forges.protocol import Commented, PullChanged, Pushed
-from dgl_bot.forges.webhooks import MalformedError, Webhook
+from dgl_bot.forges.webhooks import MalformedError
 from dgl_bot.handlers.verbs import parse
 from tests.support.github import SECRET, signed
 from tests.support.prerequisites import public_data
@@ -63,7 +65,7 @@ def test_one_repositorys_secret_does_not_speak_for_another(world):
 def test_gitea_signs_the_json_inside_a_form():
     inner = json.dumps({"title": "é & + \\x41 %41"}, ensure_ascii=False).encode()
     headers = {"x-gitea-signature": hmac.new(SECRET.encode(), inner, "sha256").hexdigest()}
-    webhook = Webhook("gitea", headers, urlencode({"payload": inner}).encode())
+    webhook = GiteaWebhook(headers, urlencode({"payload": inner}).encode())
     assert webhook.is_signed_with(SECRET)
     assert not webhook.is_signed_with("wrong")
 
@@ -75,8 +77,8 @@ def test_every_public_example_payload_is_handled_or_ignored(world):
     events = {}
     for path in files:
         request = signed(path.name.partition(".")[0], path.read_bytes())
-        opened = Webhook(
-            "github", {k.lower(): v for k, v in request["headers"].items()}, request["content"]
+        opened = GitHubWebhook(
+            {k.lower(): v for k, v in request["headers"].items()}, request["content"]
         ).open()
         assert answer(world, **request) == (202, "accepted" if opened else "ignored"), path.name
         events[path.stem] = opened and type(opened.event)
@@ -96,4 +98,14 @@ def test_of_a_comment_past_the_limit_only_enough_to_refuse_it_is_kept():
 
 def test_a_form_with_a_stray_percent_sign_is_malformed():
     with pytest.raises(MalformedError, match="not valid JSON"):
-        Webhook("gitea", {"x-gitea-event": "ping"}, b"payload=%7B%%7D").open()
+        GiteaWebhook({"x-gitea-event": "ping"}, b"payload=%7B%%7D").open()
+
+
+def test_a_form_past_its_limit_is_told_to_be_json(world):
+    world.start()
+    request = signed("push", b"payload=" + b"+" * GitHubWebhook.MAX_FORM_BYTES)
+    reply = world.http.post("/webhooks/github", **request)
+    assert (reply.status_code, reply.json()["error"]["message"]) == (
+        413,
+        "A form is at most 4 MiB. Set the webhook's content type to application/json.",
+    )

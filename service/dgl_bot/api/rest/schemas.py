@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from dgl_bot.config.forges import ForgeName
 from dgl_bot.queries import flaky_tests, runners
 from dgl_bot.reports.statuses import status_line
 from dgl_bot.store import models
@@ -157,7 +158,7 @@ class End(Shape):
 
 class Repository(Shape):
     name: str
-    forge: Literal["github", "gitea", "local"]
+    forge: ForgeName
     public: bool
     last_result: BuildInBrief | None
     """The last CI result of the default branch's newest commit that has one."""

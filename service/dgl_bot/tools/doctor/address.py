@@ -8,6 +8,7 @@ import httpx
 
 from dgl_bot.addresses import is_loopback
 from dgl_bot.config.settings import RepositorySettings, Settings
+from dgl_bot.forges.table import FORGES
 from dgl_bot.tools.doctor.findings import Check, Finding
 
 _TIMEOUT = 10
@@ -57,7 +58,7 @@ def check_service(settings: Settings, own_url: str) -> tuple[list[Finding], bool
 
 def _reach(settings: Settings) -> Iterator[Finding]:
     check, url = Check("public_url"), settings.public_url
-    hosted = [found for found in settings.repositories.values() if found.forge != "local"]
+    hosted = [found for found in settings.repositories.values() if FORGES[found.forge].webhook]
     elsewhere = [found for found in hosted if not (found.api_url and is_loopback(found.api_url))]
     remedy = "Set `public_url` to an address at which others reach the service, and restart it."
     if url and not is_loopback(url):

@@ -18,7 +18,7 @@ from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import RepositorySettings, Settings
 from dgl_bot.forges.local import default_branch
 from dgl_bot.forges.protocol import ForgeError, RepositoryInfo
-from dgl_bot.git import GitError, git, git_bytes
+from dgl_bot.git import LEAST_VERSION, GitError, checked_version, git, git_bytes
 from dgl_bot.queries.runners import present_runners
 from dgl_bot.store import migrations
 from dgl_bot.store.database import Database, UnusableDatabaseError
@@ -32,7 +32,7 @@ from dgl_bot.tools.doctor.hooks import check_hook
 from dgl_bot.tools.doctor.labels import check_labels
 from dgl_bot.tools.doctor.probe import Probe
 
-_LEAST_GIT = (2, 38)
+_PROBES: dict[str, type[GitHubProbe | GiteaProbe]] = {"github": GitHubProbe, "gitea": GiteaProbe}
 
 _WithPipeline = Generator[Finding, None, Pipeline | None]
 
@@ -86,7 +86,7 @@ def examine(config: Path | None, own_url: str, hooks_token: str | None) -> Itera
     yield from findings
     visit = _Visit(settings, stored, is_reachable, hooks_token)
     for repo, found in settings.repositories.items():
-        pipeline = yield from (_local(repo, found) if found.forge == "local" else _hosted(visit, repo, found))
+        pipeline = yield from (_hosted(visit, repo, found) if found.forge in _PROBES else _local(repo, found))
         yield from check_labels(
             settings, repo, pipeline, stored.runners, time.time(), settings.public_url or own_url
         )
@@ -107,16 +107,10 @@ def _stored(settings: Settings) -> _Stored:
 
 
 def _git() -> Finding:
-    check, remedy = Check("git"), "Install git {}.{} or later.".format(*_LEAST_GIT)
     try:
-        version = git(Path.cwd(), "version")
+        return Check("git").ok(f"{checked_version()}.")
     except GitError as error:
-        return check.problem(f"{error}.", remedy)
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _LEAST_GIT:
-        return check.problem(
-            f"{version} cannot merge a pull request into a target that has moved on.", remedy
-        )
-    return check.ok(f"{version}.")
+        return Check("git").problem(f"{error}.", "Install git {}.{} or later.".format(*LEAST_VERSION))
 
 
 def _local(repo: str, found: RepositorySettings) -> _WithPipeline:
@@ -134,13 +128,12 @@ def _local(repo: str, found: RepositorySettings) -> _WithPipeline:
 
 
 def _hosted(visit: _Visit, repo: str, found: RepositorySettings) -> _WithPipeline:
-    kind, check = GitHubProbe if found.forge == "github" else GiteaProbe, Check("token", repo)
+    kind, check = _PROBES[found.forge], Check("token", repo)
     try:
         with closing(kind(repo, found, time.time)) as probe:
             info = probe.repository()
             yield from probe.rights(check)
-            if isinstance(probe, GiteaProbe):
-                yield from probe.check_ranks(check, found)
+            yield from probe.check_ranks(check, found)
             yield _fetch(repo, probe, info)
             check = Check("webhook", repo)
             yield from _webhook(visit, check, probe, found, info)

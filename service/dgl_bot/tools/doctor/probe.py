@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dgl_bot.config.pipeline import FILE_NAME
+from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.protocol import NotFoundError, RefusedError, UnavailableError
 from dgl_bot.tools.doctor.findings import Check, Finding
@@ -35,6 +36,10 @@ class Probe(HostedForge):
 
     @abstractmethod
     def _hook(self, listed: dict[str, Any]) -> Hook: ...
+
+    def check_ranks(self, check: Check, settings: RepositorySettings) -> Iterator[Finding]:
+        """For a forge that does not tell every token who may do what."""
+        yield from ()
 
     def hooks(self, token: str | None) -> list[Hook] | None:
         """None if the token may not see them, which takes an admin of the repository."""
