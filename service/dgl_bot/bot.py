@@ -114,10 +114,6 @@ class Bot:
         self.db, self._owns_db = db or open_database(settings), db is None
         self.blobs = open_blobs(settings.blobs)
         self.wakeups = Wakeups()
-        self.endings = Wakeups()
-        """No mere hints: an attempt's topic is sent here only when it ends, and only to this process."""
-        self.burst = 0.0, 0.0
-        """When the latest burst of webhooks began and ends, by `time.monotonic`."""
         self.forges = {
             repo: FORGES[found.forge].connect(repo, settings, clock, self.db)
             for repo, found in settings.repositories.items()

@@ -11,10 +11,8 @@ import logging
 import math
 import secrets
 import signal
-import sys
 import threading
 import time
-import urllib.parse
 from collections.abc import Callable
 from types import FrameType
 
@@ -42,10 +40,7 @@ class IdleTimeout(Exception):
     pass
 
 
-def _shed_memory() -> None:
-    # What these caches hold lies scattered among a job's results, and each entry would keep a MiB of them.
-    urllib.parse.clear_cache()  # type: ignore[attr-defined]
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+def _free_memory() -> None:
     gc.collect()
     system.trim_memory()
 
@@ -67,7 +62,7 @@ class Runner:
     def serve(self, token: str, idle_timeout: float = math.inf) -> None:
         """Raises `Refused` when the service will not have this runner, and `IdleTimeout`."""
         client = RunnerClient(self._host.url, token)
-        _shed_memory()
+        _free_memory()
         gc.freeze()  # so that the collection after each job need not walk all modules
         self._start(self._claim_jobs, client)
         self._start(self._report_pauses, client)
@@ -157,7 +152,7 @@ class Runner:
         except Exception:
             _log.exception("Attempt %d broke", assignment.attempt_id)
         finally:
-            _shed_memory()
+            _free_memory()
             self._idle_since = time.monotonic()
             self._slots.give_back(assignment)
             self._room.set()

@@ -2,7 +2,6 @@
 which holds the lock of the build's pull request."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from sqlalchemy import select
 
@@ -191,9 +190,4 @@ def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None,
 
 def _end_attempt(change: Change, attempt: Attempt, status: AttemptStatus) -> None:
     attempt.status, attempt.finished_at = status, change.now
-    change.wake.add(topic := attempt_topic(attempt.id))
-    if status == "stopped":
-        # Its runner need not wait for the commit. Should that fail, the lease lapses and the job runs again.
-        change.bot.endings.send_here(topic)
-    else:
-        change.afterwards.append(partial(change.bot.endings.send_here, topic))
+    change.wake.add(attempt_topic(attempt.id))

@@ -14,7 +14,7 @@ from dgl_bot.fleet.loops import Fleet
 from dgl_bot.forges.protocol import ForgeError, UnavailableError
 from dgl_bot.handlers import events, history_runs, polling
 from dgl_bot.maintenance import replicas, retention, sweeper
-from dgl_bot.messages import group_commit, inbox, outbox
+from dgl_bot.messages import inbox, outbox
 from dgl_bot.messages.outages import is_outage
 from dgl_bot.messages.worker import Worker
 from dgl_bot.store.models import Announcement, Delivery
@@ -52,17 +52,13 @@ class Background:
         if self.bot.leads(EVERYTHING):
             sweeper.sweep(self.bot)
 
-    def _decide(self) -> bool:
-        group_commit.give_way(self.bot)
-        return self.inbox.step()
-
     def _poll(self, repo: str) -> None:
         if self.bot.leads(repo):
             polling.poll(self.bot, repo)
 
     def _loops(self) -> Iterator[tuple[str, Callable[[], bool | None], float]]:
         bot = self.bot
-        yield from [(inbox.TOPIC, self._decide, _TICK)] * _INBOX_THREADS
+        yield from [(inbox.TOPIC, self.inbox.step, _TICK)] * _INBOX_THREADS
         yield from [(outbox.TOPIC, self.outbox.step, _TICK)] * _OUTBOX_THREADS
         yield "beat", partial(replicas.beat, bot), _TICK
         yield "sweep", self.watch, _TICK

@@ -72,12 +72,7 @@ class Wakeups:
                     del self._listeners[topic]
 
     @contextmanager
-    def event(self, topic: str, also: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
+    def event(self, topic: str) -> Iterator[asyncio.Event]:
         event, loop = asyncio.Event(), asyncio.get_running_loop()
-
-        def set_both() -> None:
-            event.set()
-            (also or event).set()
-
-        with self.calling(topic, lambda: loop.call_soon_threadsafe(set_both)):
+        with self.calling(topic, lambda: loop.call_soon_threadsafe(event.set)):
             yield event

@@ -1,5 +1,4 @@
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select
@@ -47,19 +46,3 @@ def test_none_is_acknowledged_if_their_commit_fails(world):
         assert [type(each) for each in accept_together(world, "abc")] == [OperationalError] * 3
     assert stored(world) == []
     assert accept_together(world, "abc") == [True] * 3
-
-
-@pytest.mark.parametrize(("lasting", "waited"), [(0, 0.1), (3, 3.1), (1000, 10)])
-def test_deciding_gives_way_to_a_burst_but_only_at_its_start(monkeypatch, lasting, waited):
-    bot, clock = SimpleNamespace(burst=(0, 0)), SimpleNamespace(now=100)
-
-    def sleep(seconds):
-        clock.now += min(seconds, 0.05)
-        if clock.now <= 100 + lasting:
-            group_commit.note_crowd(bot)
-
-    monkeypatch.setattr(group_commit, "time", SimpleNamespace(monotonic=lambda: clock.now, sleep=sleep))
-    group_commit.note_crowd(bot)
-    group_commit.give_way(bot)
-    group_commit.give_way(bot)
-    assert clock.now - 100 == pytest.approx(waited, abs=0.06)

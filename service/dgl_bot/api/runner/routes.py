@@ -92,12 +92,9 @@ async def claim(
 @router.post("/attempts/{attempt_id}/heartbeat", status_code=204)
 async def heartbeat(bot: TheBot, attempt: AttemptId, body: protocol.Heartbeat) -> None:
     deadline = asyncio.get_running_loop().time() + min(body.wait, bot.settings.lease / 2)
-    topic = attempt_topic(attempt)
-    with bot.wakeups.event(topic) as woken, bot.endings.event(topic, also=woken) as ended:
+    with bot.wakeups.event(attempt_topic(attempt)) as woken:
         await run_in_threadpool(attempts.renew, bot, attempt)
         if not bot.wakeups.closing and await _wait(woken, deadline):
-            if ended.is_set():
-                raise attempts.AttemptOverError
             await run_in_threadpool(attempts.check, bot, attempt)
 
 
