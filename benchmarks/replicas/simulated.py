@@ -68,7 +68,7 @@ class Runner:
         self._id = 0
 
     def hello(self) -> None:
-        hello = {"protocol": protocol.VERSION, "name": self._name, "hardware": _HARDWARE}
+        hello = {"protocol": protocol.VERSION, "detected": ["cpu"], "name": self._name, "hardware": _HARDWARE}
         self._id = self._service.post(f"{protocol.ROOT}/hello", self._token, hello)["runner_id"]
 
     def run(self, work: Work) -> None:

@@ -75,9 +75,9 @@ REQUESTS = [
     *(f"{R}/series{part}" for part in ("", "/1", "/1/points")),
     *(f"/api/v1/{part}" for part in ("repos", "runners", "queue")),
     *(
-        "/builds",
-        "/builds?status=error",
-        "/builds?repo=acme/quiet",
+        "/",
+        "/?status=error",
+        "/?repo=acme/quiet",
         "/pulls",
         "/flaky",
         "/runners",

@@ -28,8 +28,10 @@ ignore belongs to a capability, and is set only for a runner whose `Hello` state
 import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
+
+from dgl_runner.suite_kinds import SUITE_KINDS, SuiteKind
 
 VERSION = 1
 ROOT = "/api/v1/runner"
@@ -54,11 +56,13 @@ IMAGES = "images"
 """The capability to honour `image`, `shm_size`, `user` and, with an image, `network`."""
 OFFLINE = "offline"
 """The capability to honour `network` without an image."""
-SECRETS = "secrets"
-"""The capability to set `Assignment.secrets`, and to mask them in all that is sent."""
 
-Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
-Message = Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)]
+# The undecodable bytes of a file's name, which JSON cannot carry, become `?`.
+_Encodable = BeforeValidator(
+    lambda text: text.encode(errors="replace").decode() if isinstance(text, str) else text
+)
+Name = Annotated[str, Field(max_length=MAX_NAME_CHARS), _Encodable]
+Message = Annotated[str, Field(max_length=MAX_MESSAGE_CHARS), _Encodable]
 Label = Annotated[str, Field(pattern=LABEL_PATTERN)]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT)]
 Side = Literal["base", "head"]
@@ -67,7 +71,7 @@ Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "new", "remov
 
 
 class _Wire(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, validate_assignment=True)
 
 
 class Hardware(_Wire):
@@ -86,7 +90,7 @@ class Hello(_Wire):
     labels: list[Label] = Field(default=[], max_length=64)
     """Empty: those of the token, or if it has none, `detected`."""
     hardware: Hardware
-    detected: list[Label] | None = Field(default=None, max_length=64)
+    detected: list[Label] = Field(max_length=64)
     """The `HARDWARE_LABELS` that fit this machine. It does not take the others from its token."""
     capabilities: list[Name] = Field(default=[], max_length=64)
     sandbox: Name | None = None
@@ -154,7 +158,8 @@ class StageWork(Environment):
 
 class BenchmarkSuite(Environment):
     name: str
-    kind: Literal["pytest-benchmark", "asv", "command"]
+    kind: str
+    """Of `SUITE_KINDS`. One that a runner does not know ends the job, and not the runner."""
     path: str
     """May be empty for a `command`."""
     run: list[str] = []
@@ -168,6 +173,10 @@ class BenchmarkSuite(Environment):
     """For every benchmark that reports its own value, or for those that the items match; `!item` says no."""
     budget: float | None = None
     timeout: float | None = None
+
+    @property
+    def traits(self) -> SuiteKind:
+        return SUITE_KINDS[self.kind]
 
 
 class BenchmarkWork(_Wire):

@@ -1,17 +1,25 @@
-"""Text that fits the protocol's limits, and sizes as people write and read them."""
+"""Plain text for the runner and the service alike: clipping, sizes, durations and near misses."""
 
+import difflib
 import hashlib
 import re
+from collections.abc import Iterable
 
 from dgl_runner.protocol import MAX_NAME_CHARS
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) ?(?:([kmgt])i?)?b?")
 
 
+def decode(data: bytes) -> str:
+    """The text of a file that somebody saved. Raises `ValueError`, whose message follows the file's name."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("holds something other than text; save it as UTF-8") from None
+
+
 def clip(text: str, limit: int) -> str:
-    """The start of `text`. Undecodable bytes of file names, which JSON cannot carry, become `?`."""
-    text = text if len(text) <= limit else text[: limit - 1] + "…"
-    return text.encode(errors="replace").decode()
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def clip_start(text: str, limit: int) -> str:
@@ -40,3 +48,20 @@ def parse_size(text: str) -> int:
 
 def show_size(size: int) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount]
+    return " ".join(parts[:2]) or "<1s"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    by_folded = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower()[:200], by_folded, n=1)
+    return by_folded[matches[0]] if matches else None

@@ -57,7 +57,13 @@ def admin(deployment):
 @pytest.fixture(scope="module")
 def attempt(deployment, admin):
     with client(deployment, deployment.token("--role", "runner"), protocol.ROOT) as runner:
-        hello = {"protocol": protocol.VERSION, "name": "one", "labels": ["cpu"], "hardware": HARDWARE}
+        hello = {
+            "protocol": protocol.VERSION,
+            "detected": ["cpu"],
+            "name": "one",
+            "labels": ["cpu"],
+            "hardware": HARDWARE,
+        }
         absurd = runner.post("/hello", json=hello | {"hardware": HARDWARE | {"memory_bytes": 10**400}})
         assert refusal(absurd)[1].startswith("hardware.memory_bytes: Input should be less than")
         runner_id = runner.post("/hello", json=hello).json()["runner_id"]

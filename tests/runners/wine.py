@@ -35,7 +35,7 @@ def wine_python():
 class WindowsRunner:
     def __init__(self, url, token, folder, *options):
         self.work_dir, self._console = folder / "work dir", folder / "console.log"
-        (folder / "token").write_text(token + "\r\n", encoding="utf-16")
+        (folder / "token").write_text(token + "\r\n", encoding="utf-8-sig")
         command = [*wine_python(), "-c", _PROGRAM, "start", "--url", url, "--pass-env", _PASSED, *options]
         command += ["--work-dir", windows_path(self.work_dir), "--token-file", windows_path(folder / "token")]
         self._console.touch()

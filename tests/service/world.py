@@ -126,7 +126,14 @@ class World:
             return {"Authorization": f"Bearer {create_token(change.session, change.now, role, **options)}"}
 
     def add_runner(self, *labels, **token_options):
-        self._runners.append(Runner(self, self.token("runner", **token_options), list(labels)))
+        self._runners.append(
+            Runner(
+                self,
+                self.token("runner", **token_options),
+                list(labels),
+                token_options.get("labels") or ["cpu"],
+            )
+        )
         return self._runners[-1]
 
     def deliver(self):
@@ -212,10 +219,10 @@ class World:
 class Runner:
     """Speaks the protocol, and runs nothing."""
 
-    def __init__(self, world, headers, labels):
+    def __init__(self, world, headers, labels, detected):
         self.world, self.headers, self.labels = world, headers, labels
         self.name = f"runner-{len(world._runners) + 1}"
-        self.online = True
+        self.online, self.detected = True, detected
         self._attempts = []
         self.hello()
 
@@ -224,7 +231,12 @@ class Runner:
 
     def hello(self):
         reply = self._post(
-            "hello", protocol=protocol.VERSION, name=self.name, labels=self.labels, hardware=HARDWARE
+            "hello",
+            protocol=protocol.VERSION,
+            name=self.name,
+            labels=self.labels,
+            hardware=HARDWARE,
+            detected=self.detected,
         )
         self.id = reply.raise_for_status().json()["runner_id"]
 

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from dgl_runner import system
+from dgl_runner.text import decode
 from dgl_runner.workspace.variables import TOKEN_VARIABLE
 
 MAX_TOKEN_BYTES = 4096
@@ -22,7 +23,7 @@ def take_token(file: Path | None) -> str:
     text = system.take_variable(TOKEN_VARIABLE)
     if file is not None:
         text = _wait_for(file)
-    token = text.strip().strip("\ufeff").strip()
+    token = text.strip()
     if not token:
         raise TokenError(
             f"No token. Set {TOKEN_VARIABLE} or give --token-file; "
@@ -54,5 +55,7 @@ def _read(file: Path) -> str:
         raise TokenError(f"The token file {file} cannot be read: {error.strerror}.") from error
     if len(data) > MAX_TOKEN_BYTES:
         raise TokenError(f"The token file {file} is over the limit of {MAX_TOKEN_BYTES} bytes.")
-    # Windows PowerShell's `>` writes UTF-16.
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    try:
+        return decode(data)
+    except ValueError as error:
+        raise TokenError(f"The token file {file} {error}.") from None

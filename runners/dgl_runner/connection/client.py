@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import random
 import ssl
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import httpx
 import zstandard
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
 from dgl_runner import protocol
 
@@ -44,18 +44,21 @@ class AttemptOver(Exception):
     """The service wants nothing more of this attempt."""
 
 
-def persist(call: Callable[[], _T], pause: Callable[[float], object] = time.sleep, longest: float = 2) -> _T:
+def persist(call: Callable[[], _T], pause: Callable[[float], None] = time.sleep, longest: float = 2) -> _T:
     """Repeat `call` while the service is unavailable, ever more slowly. `pause` raises to give up."""
-    delay, told = _FIRST_PAUSE, ""
-    while True:
-        try:
-            return call()
-        except Unavailable as error:
-            if str(error) != told:
-                told = str(error)
-                _log.warning("%s Trying again.", told)
-        pause(min(delay, longest) * random.uniform(0.5, 1))
-        delay = min(delay * 1.5, longest)
+    told = None
+
+    def tell(state: RetryCallState) -> None:
+        nonlocal told
+        if (cause := str(state.outcome and state.outcome.exception())) != told:
+            _log.warning("%s Trying again.", told := cause)
+
+    return Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_random_exponential(_FIRST_PAUSE, longest, exp_base=1.5, min=min(_FIRST_PAUSE, longest) / 2),
+        sleep=pause,
+        before_sleep=tell,
+    )(call)
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from dgl_runner.connection.masking import Masker
 from dgl_runner.machine import disk
 from dgl_runner.machine.gpus import Gpu
 from dgl_runner.machine.host import Host
-from dgl_runner.text import clip
+from dgl_runner.text import clip, duration
 
 _MAX_CAPTURED_BYTES = 2**16
 _DISK_INTERVAL = 0.25
@@ -86,13 +86,13 @@ class Job:
         if time.monotonic() - self._disk_seen > _DISK_INTERVAL:
             self.look_at_disk()
         if self.lease.lapsed:
-            seconds = _duration(self.assignment.lease)
+            seconds = duration(self.assignment.lease)
             raise JobEnded("abandoned", f"The runner could not reach the service for {seconds}.")
         if self.log.problem:
             assert self.log.problem.outcome != "succeeded"
             raise JobEnded(self.log.problem.outcome, self.log.problem.message)
         if time.monotonic() - self._started > self.assignment.timeout:
-            raise JobEnded("timeout", f"The job timed out after {_duration(self.assignment.timeout)}.")
+            raise JobEnded("timeout", f"The job timed out after {duration(self.assignment.timeout)}.")
 
     def pause(self, seconds: float) -> None:
         self.lease.pause(seconds)
@@ -126,10 +126,3 @@ class Job:
         processes, self._processes = self._processes, None
         if processes:
             processes.end(self.log.write)
-
-
-def _duration(seconds: float) -> str:
-    for size, unit in ((3600, "h"), (60, "min")):
-        if seconds >= size and seconds % size == 0:
-            return f"{seconds / size:g} {unit}"
-    return f"{seconds:g} s"

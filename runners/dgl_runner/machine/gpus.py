@@ -11,14 +11,15 @@ from pathlib import Path
 from dgl_runner.protocol import MAX_NAME_CHARS
 
 MAX_GPUS = 64
+LEAST_DRIVER = 450
+"""The first that knows of MIG."""
 VISIBLE_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 _PATIENCE = 30
-_FIELDS = "index,uuid,name,driver_version,pstate"
-_MIG_FIELD = "mig.mode.current"
+_FIELDS = "index,uuid,name,driver_version,pstate,mig.mode.current"
 _ROW = re.compile(
     r"^(?P<index>[0-9]+), (?P<uuid>GPU-[\w-]+), (?P<name>.+), (?P<driver>[0-9][\w.]*), (?P<state>[^,\n]+)"
-    r"(?:, (?P<mig>[^,\n]+))?$",
+    r", (?P<mig>[^,\n]+)$",
     re.MULTILINE | re.ASCII,
 )
 _LISTED = re.compile(
@@ -44,13 +45,19 @@ class Survey:
     """Why there is none."""
 
 
+def old_driver() -> Survey | None:
+    """A survey without GPUs, if the driver is too old to be asked for one."""
+    version = _ask("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
+    if (found := re.match(r"([0-9]+)\.[0-9.]+", version)) and int(found[1]) < LEAST_DRIVER:
+        return Survey([], f"The NVIDIA driver is {found[0]}; install {LEAST_DRIVER} or newer.")
+    return None
+
+
 def discover() -> Survey:
     if (program := shutil.which("nvidia-smi")) is None:
         return Survey([], "There is no `nvidia-smi` on PATH.")
     # The exit code is of no use: with one GPU lost, it may fail and yet list the others.
-    output = _ask(program, f"--query-gpu={_FIELDS},{_MIG_FIELD}", "--format=csv,noheader")
-    if f'"{_MIG_FIELD}" is not a valid field' in output:  # The driver is older than MIG.
-        output = _ask(program, f"--query-gpu={_FIELDS}", "--format=csv,noheader")
+    output = _ask(program, f"--query-gpu={_FIELDS}", "--format=csv,noheader")
     rows = list(_ROW.finditer(output))
     slices = _slices(_ask(program, "-L")) if any(row["mig"] == "Enabled" for row in rows) else {}
     devices = {row["index"]: _devices_of(row, slices) for row in rows}

@@ -52,7 +52,7 @@ class Machine:
 
     @property
     def capabilities(self) -> list[str]:
-        offered = {protocol.SECRETS: True, protocol.IMAGES: self.docker, protocol.OFFLINE: self.sandbox}
+        offered = {protocol.IMAGES: self.docker, protocol.OFFLINE: self.sandbox}
         return [name for name, present in offered.items() if present]
 
     def check_labels(self, labels: Sequence[str]) -> None:
@@ -65,7 +65,7 @@ class Machine:
 def survey(python: str | None, pass_env: Sequence[str], sandbox: Use, docker: Use) -> Machine:
     """Raises `SetupError`."""
     interpreter, inherited = str(find_interpreter(python or sys.executable)), inherited_variables(pass_env)
-    found = gpus.discover()
+    found = gpus.old_driver() or gpus.discover()
     absences = {"gpu": found.absence} if found.absence else {}
     if found.gpus:
         gpus.make_device_files()

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from dgl_runner import system
 from dgl_runner.workspace.removal import remove
 
@@ -37,13 +39,13 @@ class WorkDir:
             )
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = (self.path / "dgl-runner.lock").open("ab")
-            locked = system.try_lock(self._lock)
+            self._lock = FileLock(self.path / "dgl-runner.lock", thread_local=False).acquire(blocking=False)
+        except Timeout:
+            raise WorkDirError(
+                f"Another runner is using {self.path}. Give each runner its own --work-dir."
+            ) from None
         except OSError as error:
             raise WorkDirError(f"The work folder {self.path} cannot be used: {error}") from error
-        if not locked:
-            self._lock.close()
-            raise WorkDirError(f"Another runner is using {self.path}. Give each runner its own --work-dir.")
 
     def default_name(self) -> str:
         return f"{socket.gethostname()[:190]}-{hashlib.sha256(bytes(self.path)).hexdigest()[:6]}"

@@ -20,7 +20,7 @@ def main() -> None:
         sys.exit("Usage: python -m dgl_runner.measure PLAN.json RESULT.json")
     plan_file, result_file = map(Path, sys.argv[1:])
     try:
-        plan = Plan.model_validate_json(plan_file.read_text(encoding="utf-8-sig"))
+        plan = Plan.model_validate_json(plan_file.read_text(encoding="utf-8"))
     except (OSError, UnicodeError, ValidationError) as error:
         sys.exit(f"The plan {plan_file} cannot be read: {error}")
     sys.executable = plan.drivers_python or sys.executable

@@ -10,7 +10,7 @@ from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime
 
 def plain(text: str) -> str:
     """Fit for a `Message`."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "")[:MAX_MESSAGE_CHARS]
+    return text.replace("\0", "")[:MAX_MESSAGE_CHARS]
 
 
 def _rounded(value: float, digits: int) -> float:

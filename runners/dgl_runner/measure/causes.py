@@ -8,9 +8,9 @@ from typing import Any
 
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.pairs import Turn
-from dgl_runner.measure.progress import counted
 from dgl_runner.measure.suite import SuiteRun
 from dgl_runner.protocol import FunctionTime, Side
+from dgl_runner.text import count
 
 MOST_PROFILED = 5
 _PAIRS = 3
@@ -29,12 +29,12 @@ def profile_slowdowns(runs: Sequence[SuiteRun], say: Callable[[str], None]) -> N
         return abs(math.log(found.ratio)) if found and found.ratio > 0 else math.inf
 
     slower = [
-        b for run in runs if run.suite.kind != "command" for b in run.benchmarks if b.verdict == "slower"
+        b for run in runs if run.suite.traits.imports_project for b in run.benchmarks if b.verdict == "slower"
     ]
     worst = sorted((b for b in slower if b.unit != "bytes"), key=size, reverse=True)[:MOST_PROFILED]
     for run in runs:
         if chosen := [benchmark for benchmark in worst if benchmark.suite == run.suite.name]:
-            say(f"Profiling {counted(len(chosen), 'slowdown')} of {run.suite.name}.")
+            say(f"Profiling {count(len(chosen), 'slowdown')} of {run.suite.name}.")
             for benchmark, turns in run.replay(chosen, _PAIRS, profile=True):
                 benchmark.profile = grown(turns) if len(turns) == _PAIRS else []
 
@@ -77,7 +77,7 @@ def check_digests(runs: Sequence[SuiteRun], say: Callable[[str], None]) -> None:
         for benchmark in differing:
             benchmark.results_changed = _steady(benchmark.digests)
         if unsteady := [benchmark for benchmark in differing if not benchmark.results_changed]:
-            say(f"Checking whether the output of {counted(len(unsteady), 'benchmark')} follows the seed.")
+            say(f"Checking whether the output of {count(len(unsteady), 'benchmark')} follows the seed.")
             for benchmark, turns in run.replay(unsteady, _PAIRS, seed=0):
                 digests = [turn.digests for turn in turns]
                 benchmark.results_changed = _differ(digests) and _steady(digests)

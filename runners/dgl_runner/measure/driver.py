@@ -9,15 +9,17 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dgl_runner.measure import causes, direction, files, kinds, selection, stats
+from dgl_runner.measure import causes, direction, files, selection, stats
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.forking import Incubators
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
-from dgl_runner.measure.progress import Progress, counted, duration
+from dgl_runner.measure.progress import Progress
 from dgl_runner.measure.sides import SIDES, Sites
 from dgl_runner.measure.suite import SuiteRun
 from dgl_runner.protocol import MAX_BENCHMARKS, BenchmarkSuite, Result
+from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.system import Guard
+from dgl_runner.text import count, duration
 
 Say = Callable[[str], None]
 
@@ -64,6 +66,10 @@ def _describe_failures(failed: Sequence[Benchmark]) -> str:
 
 
 def _check(suite: BenchmarkSuite) -> None:
+    if suite.kind not in SUITE_KINDS:
+        raise MeasureError(f"This runner does not know suites of kind `{suite.kind}`; upgrade it.")
+    if not getattr(suite, key := suite.traits.required):
+        raise MeasureError(f"Suite `{suite.name}` is of kind `{suite.kind}`, and so needs `{key}`.")
     if len(suite.name) > MAX_SUITE_NAME_CHARS:
         raise MeasureError(f"A suite's name may have at most {MAX_SUITE_NAME_CHARS} characters.")
     if not 0 <= suite.threshold < math.inf:
@@ -99,7 +105,8 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
         _check(suite)
     base, head = plan.base.path, plan.head.path
     try:
-        shared = [path for suite in suites for path in files.shared_paths(suite, head)]
+        layouts = [files.Layout(suite, head) for suite in suites]
+        shared = [path for layout in layouts for path in layout.shared()]
         overlay = files.Overlay(shared, base, head, plan.scratch / "files")
     except OSError as error:
         raise MeasureError(f"The head's benchmark files cannot be given to the base: {error}") from error
@@ -108,8 +115,16 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
         incubators = cleanup.enter_context(closing(Incubators(plan.scratch, guard)))
         sites = Sites(plan, guard, cleanup, say)
         runs = [
-            SuiteRun(suite, {side: sites.get(suite, side) for side in SIDES}, plan.scratch, guard, incubators)
-            for suite in suites
+            SuiteRun(
+                suite,
+                layout,
+                {side: sites.get(suite, side) for side in SIDES},
+                plan.scratch,
+                guard,
+                incubators,
+                say,
+            )
+            for suite, layout in zip(suites, layouts, strict=True)
         ]
         if edited := [
             run
@@ -123,7 +138,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
                     run.survey_old_files()
         for run in runs:
             say(f"Collecting the benchmarks of {run.suite.name}.")
-            if not run.suite.imports and run.suite.kind != "command":
+            if not run.suite.imports and run.suite.traits.imports_project:
                 say("It has no `imports`, so nothing checks that each side runs its own code.")
             run.survey()
             _direct(run, say)
@@ -150,8 +165,8 @@ def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
         if found := selection.matching(item, names):
             chosen |= found
         elif item in names:
-            kind = next(run.suite.kind for run in runs if run.suite.name == item)
-            raise MeasureError(f"No benchmark was found in suite `{item}`: {kinds.WHY_EMPTY[kind]}.")
+            kind = next(run.suite.traits for run in runs if run.suite.name == item)
+            raise MeasureError(f"No benchmark was found in suite `{item}`: {kind.why_empty}.")
         elif broken := [row for run in runs for row in run.unreadable if row.verdict == "failed"]:
             # It may well be in what could not be read.
             chosen.update(row.full_name for row in broken)
@@ -163,21 +178,21 @@ def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
         only = wanted if plan.work.only is None else wanted.intersection(plan.work.only)
         run.benchmarks = [row for row in run.benchmarks if row.full_name in only]
         run.unreadable = [row for row in run.unreadable if row.full_name in wanted]
-    count = sum(len(names_of(run)) for run in runs)
-    if count == 0 and plan.work.only:
+    total = sum(len(names_of(run)) for run in runs)
+    if total == 0 and plan.work.only:
         raise MeasureError(f"There is no benchmark `{plan.work.only[0]}` at this commit.")
-    if count == 0:
+    if total == 0:
         why = "`exclude` takes out all that were selected" if runs else "there is no benchmark suite"
         raise MeasureError(f"No benchmark was found: {why}.")
-    if count > MAX_BENCHMARKS:
-        raise MeasureError(f"{count:,} benchmarks were selected; the limit is {MAX_BENCHMARKS:,}.")
+    if total > MAX_BENCHMARKS:
+        raise MeasureError(f"{total:,} benchmarks were selected; the limit is {MAX_BENCHMARKS:,}.")
 
 
 def _measure(runs: Sequence[SuiteRun], incubators: Incubators, say: Say) -> None:
     progress = Progress(runs, say)
     for run in runs:
         if run.open:
-            say(f"Rehearsing {counted(len(run.open), 'benchmark')} of {run.suite.name}.")
+            say(f"Rehearsing {count(len(run.open), 'benchmark')} of {run.suite.name}.")
             run.rehearse(progress.rehearsing)
     alpha = stats.error_rate(max(1, sum(len(run.open) for run in runs)))
     # The suites take turns, which spreads each benchmark's pairs over the whole time.

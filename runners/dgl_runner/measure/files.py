@@ -3,17 +3,15 @@
 import filecmp
 import fnmatch
 import os
-import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from dgl_runner.measure import tested_code
 from dgl_runner.measure.plan import MeasureError
+from dgl_runner.measure.tested_code import walk
 from dgl_runner.protocol import BenchmarkSuite
-
-_SUITE_FOLDER = re.compile(r"(^|[_.-])(tests?|testing|bench\w*|perf|performance)($|[_.-])", re.IGNORECASE)
-_SUITE_FILES = ("test_*.py", "*_test.py", "bench_*.py", "*_bench.py", "conftest.py")
 
 
 def inside(checkout: Path, text: str, suite: str) -> Path:
@@ -24,88 +22,72 @@ def inside(checkout: Path, text: str, suite: str) -> Path:
         raise MeasureError(f"Suite `{suite}` names `{text}`, which is outside the repository.") from None
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """The files below a folder, relative to it, without caches and hidden folders."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
-        yield from (Path(parent, name).relative_to(folder) for name in files)
+class Layout:
+    """Where a suite's benchmarks lie in the head's checkout, and where the code that they test."""
 
+    def __init__(self, suite: BenchmarkSuite, head: Path) -> None:
+        self._suite, self._head = suite, head
+        self.path = inside(head, suite.path, suite.name)
+        self._root = None if suite.root is None else inside(head, suite.root, suite.name)
+        self._tested = tested_code.locate(suite, head, self.path) if suite.path or suite.root else set()
 
-def _holds(head: Path, folder: Path, package: str) -> bool:
-    """Whether a folder or file is, or contains, a package under test."""
-    parts = tuple(package.split("."))
-    for file in (Path(), *_walk(head / folder)):
-        module = folder / file
-        if module.suffix == ".py" and module.with_suffix("").parts[-len(parts) :] == parts:
-            return True
-        for parent in module.parents:
-            if parent.parts[-len(parts) :] == parts and parent.is_relative_to(folder):
-                return True
-    return False
+    def _holds_tested_code(self, path: Path) -> bool:
+        return path == Path() or any(place.is_relative_to(path) for place in self._tested)
 
+    def _is_apart(self, path: Path) -> bool:
+        """Whether the code under test is known to be elsewhere."""
+        is_known = bool(self._suite.imports or self._tested)
+        return is_known and not self._holds_tested_code(path) and self._tested.isdisjoint(path.parents)
 
-def _holds_tested_code(suite: BenchmarkSuite, head: Path, folder: Path) -> bool:
-    return folder == Path() or any(_holds(head, folder, package) for package in suite.imports)
+    def _widened(self, path: Path, may_take: Callable[[Path], bool]) -> Path:
+        while (self._head / path.parent / "__init__.py").is_file() and may_take(path.parent):
+            path = path.parent
+        return path
 
+    def package(self) -> Path:
+        """The folder that is imported as a top-level package, which is how far relative imports reach."""
+        folder = self.path.parent if self.path.suffix == ".py" else self.path
+        package = self._widened(folder, lambda outer: not self._holds_tested_code(outer))
+        if (
+            self._root
+            and self._root in package.parents
+            and (self._head / self._root / "__init__.py").is_file()
+        ):
+            return self._root
+        return package
 
-def _only_benchmarks(suite: BenchmarkSuite, head: Path, folder: Path) -> bool:
-    # Without `imports`, only a folder's name says that the code under test is elsewhere.
-    named = any(_SUITE_FOLDER.search(part) for part in folder.parts)
-    return (named or bool(suite.imports)) and not _holds_tested_code(suite, head, folder)
+    def shared(self) -> list[Path]:
+        """What both sides take from the head."""
+        suite, path, patterns = self._suite, self.path, self._suite.traits.files
+        if self._root is not None:
+            if suite.path and not path.is_relative_to(self._root):
+                raise MeasureError(
+                    f"The `path` of suite `{suite.name}` is not inside its `root`, `{suite.root}`."
+                )
+            # What a `root` holds may be a helper, whatever imports it, unless `imports` says otherwise.
+            if self._root == Path() or (suite.imports and self._holds_tested_code(self._root)):
+                raise self._refusal("root", "folder")
+            return [self._root]
+        if not suite.path:
+            return []
+        if not patterns and self._holds_tested_code(path):
+            raise self._refusal("path", "folder or file")
+        if patterns and (self._head / path).is_dir() and not self._is_apart(path):
+            files = walk(self._head / path)
+            return [path / f for f in files if any(fnmatch.fnmatch(f.name, each) for each in patterns)]
+        return [] if self._holds_tested_code(path) else [self._widened(path, self._is_apart)]
 
-
-def _widened(suite: BenchmarkSuite, head: Path, path: Path) -> Path:
-    """The outermost package around a path that holds only benchmarks, or else the path."""
-    while (head / path.parent / "__init__.py").is_file() and _only_benchmarks(suite, head, path.parent):
-        path = path.parent
-    return path
-
-
-def asv_package(suite: BenchmarkSuite, head: Path) -> Path:
-    """The folder that is imported as a top-level package, which is how far relative imports reach."""
-    path = inside(head, suite.path, suite.name)
-    package = _widened(suite, head, path.parent if path.suffix == ".py" else path)
-    if suite.root is not None and (root := inside(head, suite.root, suite.name)) in package.parents:
-        return root if (head / root / "__init__.py").is_file() else package
-    return package
-
-
-def shared_paths(suite: BenchmarkSuite, head: Path) -> list[Path]:
-    """What both sides take from the head."""
-    path = inside(head, suite.path, suite.name)
-    if suite.root is not None:
-        root = inside(head, suite.root, suite.name)
-        if suite.path and not path.is_relative_to(root):
-            raise MeasureError(
-                f"The `path` of suite `{suite.name}` is not inside its `root`, `{suite.root}`."
-            )
-        if _holds_tested_code(suite, head, root):
-            raise MeasureError(
-                f"The `root` of suite `{suite.name}` holds the code under test, "
-                "so both sides would run the head's. Name a folder that holds only benchmarks."
-            )
-        return [root]
-    if suite.kind == "command" and not suite.path:
-        return []
-    if suite.kind != "pytest-benchmark" and _holds_tested_code(suite, head, path):
-        raise MeasureError(
-            f"The `path` of suite `{suite.name}` holds the code under test, "
-            "so both sides would run the head's. Name a folder or file that holds only benchmarks."
+    def _refusal(self, key: str, what: str) -> MeasureError:
+        return MeasureError(
+            f"The `{key}` of suite `{self._suite.name}` holds the code under test, "
+            f"so both sides would run the head's. Name a {what} that holds only benchmarks."
         )
-    if (
-        suite.kind == "pytest-benchmark"
-        and (head / path).is_dir()
-        and not _only_benchmarks(suite, head, path)
-    ):
-        files = _walk(head / path)
-        return [path / f for f in files if any(fnmatch.fnmatch(f.name, each) for each in _SUITE_FILES)]
-    return [] if _holds_tested_code(suite, head, path) else [_widened(suite, head, path)]
 
 
 def _same(one: Path, other: Path) -> bool:
     if one.is_dir() and other.is_dir():
-        files = set(_walk(one))
-        return files == set(_walk(other)) and all(_same(one / file, other / file) for file in files)
+        files = set(walk(one))
+        return files == set(walk(other)) and all(_same(one / file, other / file) for file in files)
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 

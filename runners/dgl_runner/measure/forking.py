@@ -133,14 +133,15 @@ class _Incubator:
 
 
 class _Forked:
-    def __init__(self, incubator: _Incubator, site: Site, import_path: list[str], log: IO[bytes]) -> None:
+    def __init__(
+        self, incubator: _Incubator, site: Site, import_path: list[str], log: IO[bytes], events: int
+    ) -> None:
         self._incubator = incubator
-        (their_input, orders), (events, their_output) = os.pipe(), os.pipe()
+        their_input, orders = os.pipe()
         self.stdin: IO[bytes] | None = os.fdopen(orders, "wb")
-        self.stdout: IO[bytes] | None = os.fdopen(events, "rb")
         try:
             self.pid: int = incubator.ask(
-                (their_input, their_output, log.fileno()),
+                (their_input, log.fileno(), events),
                 do="fork",
                 folder=str(site.checkout),
                 variables={"PYTHONHASHSEED": incubator.hash_seed, **site.variables},
@@ -148,11 +149,9 @@ class _Forked:
             )
         except BaseException:
             self.stdin.close()
-            self.stdout.close()
             raise
         finally:
             os.close(their_input)
-            os.close(their_output)
 
     def poll(self) -> int | None:
         with contextlib.suppress(IncubatorLost):
@@ -184,8 +183,8 @@ class Incubators:
         except IncubatorLost:
             return None
 
-        def launch(site: Site, log: IO[bytes]) -> Process:
-            return _Forked(incubator, site, recipe.import_paths[site.side], log)
+        def launch(site: Site, log: IO[bytes], events: int) -> Process:
+            return _Forked(incubator, site, recipe.import_paths[site.side], log, events)
 
         return launch
 

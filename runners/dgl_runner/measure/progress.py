@@ -4,18 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from dgl_runner.measure.suite import SuiteRun
+from dgl_runner.text import count, duration
 
 _QUIET_SECONDS = 5.0
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(1, round(seconds))} s"
-    return f"{round(seconds / 60)} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def _longest_left(run: SuiteRun) -> float:
@@ -41,13 +32,13 @@ class Progress:
     def rehearsing(self) -> None:
         if self._due():
             done = sum(b.seconds > 0 or b.verdict is not None for run in self._runs for b in run.benchmarks)
-            self._tell(f"Rehearsed {done:,} of {counted(self._total, 'benchmark')}.")
+            self._tell(f"Rehearsed {done:,} of {count(self._total, 'benchmark')}.")
 
     def measuring(self, pair: int, force: bool = False) -> None:
         undecided = sum(len(run.open) for run in self._runs) if force or self._due() else 0
         if undecided:
             most = max(benchmark.most_pairs for run in self._runs for benchmark in run.open)
             self._tell(
-                f"Pair {pair} of up to {most}: {undecided:,} of {counted(self._total, 'benchmark')} "
+                f"Pair {pair} of up to {most}: {undecided:,} of {count(self._total, 'benchmark')} "
                 f"undecided, at most about {duration(sum(map(_longest_left, self._runs)))} left."
             )

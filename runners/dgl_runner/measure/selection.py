@@ -1,12 +1,12 @@
 """Which benchmarks the items of a selection, or of `exclude`, stand for. Pure."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import re2
 
 from dgl_runner.measure.plan import MeasureError
+from dgl_runner.text import nearest
 
 MAX_ITEM_CHARS = 1000
 
@@ -42,13 +42,6 @@ def nothing_matches(item: str, names: Mapping[str, Collection[str]], other_suite
     full = [name for suite in names.values() for name in suite]
     parts = {part for name in full for part in re.split(r"[.\[\]]", name) if part}
     parts |= {part.removeprefix("test_") for part in parts}
-    # The first of equally near candidates wins, so a suite's name comes before the parts.
-    nearest, best = None, 0.6
-    matcher = difflib.SequenceMatcher(b=item.casefold())
-    for candidate in [*names, *others, *sorted(parts), *full]:
-        matcher.set_seq1(candidate.casefold())
-        if matcher.real_quick_ratio() > best and matcher.quick_ratio() > best and matcher.ratio() > best:
-            nearest, best = candidate, matcher.ratio()
-    if nearest is not None:
-        return f"nothing matches `{item}`; did you mean `{nearest}`?"
+    if guess := nearest(item, [*full, *parts, *others, *names]):
+        return f"nothing matches `{item}`; did you mean `{guess}`?"
     return f"nothing matches `{item}`; the suites are {', '.join(f'`{s}`' for s in [*names, *others])}"

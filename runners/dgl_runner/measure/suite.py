@@ -4,13 +4,14 @@ import random
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark
+from dgl_runner.measure.files import Layout
 from dgl_runner.measure.forking import IncubatorLost, Incubators, Recipe, recipe_for
-from dgl_runner.measure.kinds import adapter_job
 from dgl_runner.measure.pairs import Pair, Problem, Turn
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
@@ -40,12 +41,14 @@ class SuiteRun:
     def __init__(
         self,
         suite: BenchmarkSuite,
+        layout: Layout,
         sites: Mapping[Side, Site],
         scratch: Path,
         guard: Guard,
         incubators: Incubators,
+        say: Callable[[str], None],
     ) -> None:
-        self.suite = suite
+        self.suite, self._say = suite, say
         self._sites, self._scratch, self._guard, self._incubators = sites, scratch, guard, incubators
         self.benchmarks: list[Benchmark] = []
         self.unreadable: list[Benchmark] = []
@@ -54,9 +57,9 @@ class SuiteRun:
         self._base_names: dict[str, None] = {}
         self._head: Event = {"names": [], "problems": {}}
         self._recipe: Recipe | None = None
-        self._adapter = adapter_job(suite, sites["head"].checkout, scratch)
-        self._forks = suite.kind == "asv" and sys.platform == "linux"
-        """asv promises each benchmark a process of its own: a fork of the worker, or else a new worker."""
+        self._adapter = adapter_job(suite, layout, scratch)
+        self._forks = suite.traits.process_each and sys.platform == "linux"
+        """Whether a benchmark's own process is a fork of the worker. Otherwise it is a new worker."""
         self.spent = 0.0
         self.overhead = 0.0
         """How long the processes of its last round took to start."""
@@ -115,7 +118,7 @@ class SuiteRun:
             self._no_base = dict.fromkeys(self._head["names"], f"The suite does not start on the base. {why}")
             return
         self._base_names.update(dict.fromkeys(base["names"]))
-        part = "`run`" if self.suite.kind == "command" else "module"
+        part = self.suite.traits.part
         for name in set(self._head["names"]) - set(base["names"]):
             problem = _problem_of(name, base)
             why = f"On the base its {part} {problem['status']}: {problem['message']}" if problem else ""
@@ -145,8 +148,9 @@ class SuiteRun:
         if (recipe is not None or forks) and (failed := [b for b in both if b.verdict == "failed"]):
             # A fork is not quite a fresh process. Only a failure that also happens in a fresh one counts.
             self._rehearse(failed, self._sites, progress)
-            if any(benchmark.verdict != "failed" for benchmark in failed):
+            if cured := next((benchmark for benchmark in failed if benchmark.verdict != "failed"), None):
                 recipe, forks = None, False
+                self._tell_of_fresh_starts(f"`{cured.full_name}` fails only in a forked process")
         head: dict[Side, Site] = {"head": self._sites["head"]}
         if forks:
             self._forks = True
@@ -192,7 +196,7 @@ class SuiteRun:
     ) -> Iterator[tuple[Benchmark, Turn]]:
         """Run each benchmark once, while the budget lasts."""
         self.overhead = 0.0
-        apart = self.suite.kind == "asv" and not self._forks
+        apart = self.suite.traits.process_each and not self._forks
         for batch in [[benchmark] for benchmark in chosen] if apart else [chosen]:
             yield from self._share_a_pair(batch, sites, job or {})
 
@@ -220,19 +224,27 @@ class SuiteRun:
                     self._recipe.learn(reports)
 
     def _start(self, sites: Mapping[Side, Site], names: Sequence[str], job: Event) -> Pair:
-        forked = self._incubators.launch(self._recipe) if self._recipe is not None else None
-        if forked is None:
+        job = {**self._adapter, **job, "forks": self._forks}
+        if self._recipe is not None:
+            with suppress(IncubatorLost):
+                if forked := self._incubators.launch(self._recipe):
+                    if not (pair := self._start_with(forked, sites, names, job)).lost:
+                        return pair
+                    pair.close()
             self._recipe = None
+            self._tell_of_fresh_starts("Its sides cannot be forked from one import of its libraries")
+        return self._start_with(_fresh(), sites, names, job)
+
+    def _start_with(
+        self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str], job: Event
+    ) -> Pair:
         pair = Pair(self.suite, self._scratch, self._guard)
         try:
-            pair.start(forked or _fresh(), sites, names, {**self._adapter, **job, "forks": self._forks})
-            if forked is None or not pair.lost:
-                return pair
-        except IncubatorLost:
-            pass
+            pair.start(launch, sites, names, job)
         except BaseException:
             pair.close()
             raise
-        pair.close()
-        self._recipe = None
-        return self._start(sites, names, job)
+        return pair
+
+    def _tell_of_fresh_starts(self, cause: str) -> None:
+        self._say(f"{cause}, so every process of {self.suite.name} starts afresh, which is slower.")

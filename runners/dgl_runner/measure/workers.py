@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import queue
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from typing import IO, Any, Protocol
 from dgl_runner.measure.harness.outcomes import describe_exit, tail
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
-from dgl_runner.system import APART, Guard
+from dgl_runner.system import APART, Guard, hand_down
 
 BOOT = Path(__file__).parent / "harness" / "boot.py"
 _MAX_EVENT_BYTES = 64 * 2**20
@@ -28,14 +29,13 @@ class Process(Protocol):
 
     pid: int
     stdin: IO[bytes] | None
-    stdout: IO[bytes] | None
 
     def poll(self) -> int | None: ...
     def wait(self) -> object: ...
 
 
-Launch = Callable[[Site, IO[bytes]], Process]
-"""Starts a worker at a site, with its output going to a log."""
+Launch = Callable[[Site, IO[bytes], int], Process]
+"""Starts a worker at a site. It gets a log for all that it prints, and the end of a pipe for its events."""
 
 
 class WorkerLost(Exception):
@@ -43,16 +43,18 @@ class WorkerLost(Exception):
 
 
 def fresh_launch(hash_seed: int) -> Launch:
-    def launch(site: Site, log: IO[bytes]) -> Process:
+    def launch(site: Site, log: IO[bytes], events: int) -> Process:
+        number, passing = hand_down(events)
         try:
             return subprocess.Popen(
-                [site.python, str(BOOT), "worker"],
+                [site.python, str(BOOT), "worker", str(number)],
                 cwd=site.checkout,
                 env={"PYTHONHASHSEED": str(hash_seed), **site.variables},
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=log,
                 stderr=log,
                 **APART,
+                **passing,
             )
         except OSError as error:
             raise MeasureError(
@@ -66,23 +68,27 @@ class Worker:
     def __init__(self, launch: Launch, site: Site, job: Event, scratch: Path, guard: Guard) -> None:
         self._guard = guard
         self._folder = Path(tempfile.mkdtemp(prefix="worker-", dir=scratch))
-        with (self._folder / "log").open("ab") as log:
-            self._process = launch(site, log)
+        ours, theirs = os.pipe()
+        try:
+            with (self._folder / "log").open("ab") as log:
+                self._process = launch(site, log, theirs)
+        except BaseException:
+            os.close(ours)
+            raise
+        finally:
+            os.close(theirs)
         guard.watch(self._process.pid)
         self._closed = False
         self._limit: float | None = None
         # Threads, because Windows cannot wait for a pipe with a time limit.
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-        threading.Thread(target=self._read, daemon=True).start()
+        threading.Thread(target=self._read, args=[ours], daemon=True).start()
         self.send(**job, side=site.side, scratch=str(self._folder))
 
-    def _read(self) -> None:
-        assert self._process.stdout is not None
-        with contextlib.suppress(OSError, ValueError), self._process.stdout as lines:
+    def _read(self, pipe: int) -> None:
+        with contextlib.suppress(OSError, ValueError), os.fdopen(pipe, "rb") as lines:
             while line := lines.readline(_MAX_EVENT_BYTES):
-                # A start-up script of the project's may print before the worker takes stdout for itself.
-                if (start := line.find(b'{"event": ')) >= 0:
-                    self._take(json.loads(line[start:]))
+                self._take(json.loads(line))
         self._events.put(None)
 
     def _take(self, event: Event) -> None:

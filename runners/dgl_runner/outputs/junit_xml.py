@@ -50,8 +50,7 @@ class Reader:
         names: dict[str, str] = {}
         # XML allows no blank line before its declaration, but scripts that write it leave some.
         piece, fed, parsed = _LEADING_BLANKS.sub(b"", file.read(_PIECE_BYTES)), 0, 0
-        # Windows PowerShell's `>` writes UTF-16, whatever the declaration says.
-        parser = expat.ParserCreate("UTF-16" if piece.startswith(b"\xff\xfe") else None, intern=names)
+        parser = expat.ParserCreate(intern=names)
         parser.buffer_text, parser.buffer_size = True, 2**16
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._text
@@ -105,7 +104,9 @@ def _feed(parser: expat.XMLParserType, piece: bytes) -> str | None:
     except Unreadable as error:
         return str(error)
     except (expat.ExpatError, ValueError, LookupError) as error:
-        return f"it is not well-formed XML ({error!s:.200})"
+        return (
+            f"it is not well-formed XML ({error!s:.200}{'; save it as UTF-8' * ('encoding' in str(error))})"
+        )
     return None
 
 

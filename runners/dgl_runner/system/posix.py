@@ -8,7 +8,7 @@ import shlex
 import shutil
 import signal
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 LABEL = "cpu"
 DEFAULT_SHELL = "sh -e"
@@ -100,13 +100,9 @@ def trim_memory() -> None:
         trim(0)
 
 
-def try_lock(file: IO[bytes]) -> bool:
-    """Take a lock that lasts until the file is closed or this process ends."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def hand_down(descriptor: int) -> tuple[int, dict[str, Any]]:
+    """The number by which a child finds an open file, and the options with which `Popen` passes it on."""
+    return descriptor, {"pass_fds": [descriptor]}
 
 
 def describe_exit(code: int) -> str:

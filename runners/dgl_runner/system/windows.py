@@ -6,9 +6,10 @@ import shlex
 import shutil
 import signal
 import stat
+import subprocess
 import sys
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 assert sys.platform == "win32"
 
@@ -114,12 +115,9 @@ def trim_memory() -> None:
     """The Windows heap does that by itself."""
 
 
-def try_lock(file: IO[bytes]) -> bool:
-    try:
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-    except PermissionError:
-        return False
-    return True
+def hand_down(descriptor: int) -> tuple[int, dict[str, Any]]:
+    os.set_handle_inheritable(handle := msvcrt.get_osfhandle(descriptor), True)
+    return handle, {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})}
 
 
 def describe_exit(code: int) -> str:

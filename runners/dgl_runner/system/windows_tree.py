@@ -1,7 +1,6 @@
 """The names of `posix_tree.py`, for Windows."""
 
 import contextlib
-import ctypes
 import os
 import shutil
 import subprocess
@@ -33,7 +32,7 @@ class ProcessTree:
         reading, writing = win32pipe.CreatePipe(None, _PIPE_BYTES)
         self._output = msvcrt.open_osfhandle(reading.Detach(), os.O_RDONLY | os.O_NOINHERIT)
         self._input = msvcrt.open_osfhandle(writing.Detach(), os.O_WRONLY | os.O_NOINHERIT)
-        self._text = ConsoleText(f"cp{ctypes.windll.kernel32.GetOEMCP()}")
+        self._text = ConsoleText()
 
     def run(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], sink: Sink, check: Callable[[], None]

@@ -21,11 +21,12 @@ _CMD = _Recipe(
     "script.cmd", ("/d", "/c", "call"), "@echo off\nchcp 65001 >nul\n", "\nexit %errorlevel%\n", "\r\n"
 )
 # Without a byte order mark, Windows PowerShell reads a file in the ANSI code page. Left to itself, it goes on
-# after an error, and exits with 0 whatever the last program did.
+# after an error, exits with 0 whatever the last program did, and writes UTF-16 for `>`.
 _POWERSHELL = _Recipe(
     "script.ps1",
     ("-NoLogo", "-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"),
-    "\ufeff$ErrorActionPreference = 'Stop'; [Console]::OutputEncoding = [Text.UTF8Encoding]::new(); ",
+    "\ufeff$ErrorActionPreference = 'Stop'; [Console]::OutputEncoding = [Text.UTF8Encoding]::new(); "
+    "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; ",
     "\nif (Test-Path variable:LASTEXITCODE) { exit $LASTEXITCODE }\n",
 )
 _RECIPES = {"cmd": _CMD, "powershell": _POWERSHELL, "pwsh": _POWERSHELL}

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from dgl_bot.cli.shared import fail, failing_on
+from dgl_runner.suite_kinds import SUITE_KINDS
 
 commands = typer.Typer()
 
@@ -21,7 +22,7 @@ def compare(
     list_only: Annotated[bool, typer.Option("--list", help="Only list the selected benchmarks.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     kind: Annotated[
-        str | None, typer.Option(help="pytest-benchmark, asv or command, in place of a pipeline file.")
+        str | None, typer.Option(help=f"One of {', '.join(SUITE_KINDS)}, in place of a pipeline file.")
     ] = None,
     path: Annotated[Path | None, typer.Option(help="The suite's folder or file.")] = None,
     run: Annotated[str | None, typer.Option(help="The command, for --kind command.")] = None,

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-from dgl_bot.text.spelling import nearest
 from dgl_runner.protocol import LABEL_PATTERN
+from dgl_runner.text import nearest
 
 MAX_DURATION = 30 * 86400
 MAX_VARIABLES = 1000

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath, PureWindowsPath
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -36,6 +36,7 @@ from dgl_bot.config.history import History
 from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, Patterns, path_filter
 from dgl_bot.config.secrets import MAX_SECRETS, SecretName
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, StageWork
+from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.text import parse_size
 
 FILE_NAME = ".dgl-bot.yml"
@@ -117,6 +118,11 @@ def _words(given: Any) -> Any:
     return shlex.split(given) if isinstance(given, str) else given
 
 
+if TYPE_CHECKING:
+    _SuiteKind = str
+else:
+    _SuiteKind = Literal["tests", *SUITE_KINDS]
+
 _StageName = Annotated[str, AfterValidator(_stage_name)]
 _SuiteName = Annotated[str, AfterValidator(_suite_name)]
 _Path = Annotated[str, AfterValidator(_inside_checkout)]
@@ -189,7 +195,7 @@ class Stage(_Runnable):
 
 
 class Suite(_Runnable):
-    kind: Annotated[Literal["tests", "pytest-benchmark", "asv", "command"], AnyCase]
+    kind: Annotated[_SuiteKind, AnyCase]
     """`tests` runs on both sides. The other kinds are benchmarks, measured in pairs."""
     path: _Path = ""
     """The folder or file of benchmarks."""
@@ -215,12 +221,11 @@ class Suite(_Runnable):
     @model_validator(mode="after")
     def _keys_fit_kind(self) -> Self:
         for_benchmarks = Suite.model_fields.keys() - _Runnable.model_fields.keys() - {"kind"}
-        required, foreign = {
-            "tests": ("run", for_benchmarks),
-            "pytest-benchmark": ("path", {"run", "junit", "cache", "higher_is_better"}),
-            "asv": ("path", {"run", "junit", "cache", "args"}),
-            "command": ("run", {"junit", "cache", "args"}),
-        }[self.kind]
+        if kind := SUITE_KINDS.get(self.kind):
+            of_some_kinds = {key for each in SUITE_KINDS.values() for key in each.keys}
+            required, foreign = kind.required, {"junit", "cache"} | of_some_kinds - {*kind.keys}
+        else:
+            required, foreign = "run", for_benchmarks
         if not getattr(self, required):
             raise problem(f"a suite of kind `{self.kind}` needs this key", required)
         if misplaced := sorted(foreign & self.model_fields_set):

@@ -53,8 +53,6 @@ def _labels(token: Token, hello: Hello) -> list[str]:
         if token.labels and not set(hello.labels) <= set(token.labels):
             raise LabelsRefusedError(f"This token allows the labels {allowed}, and no others.")
         return sorted(set(hello.labels))
-    if hello.detected is None:
-        return token.labels or ["cpu"]
     lacking = set(HARDWARE_LABELS) - set(hello.detected)
     if labels := sorted(set(token.labels or hello.detected) - lacking):
         return labels

@@ -9,6 +9,7 @@ from dgl_bot.reports.ranking import rank
 from dgl_bot.store.models import BenchmarkRecord
 from dgl_bot.text import units
 from dgl_runner.protocol import BenchmarkResult, FunctionTime, Verdict
+from dgl_runner.text import clip
 
 Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)
 
@@ -94,7 +95,7 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
 def _table(rows: Sequence[BenchmarkRecord]) -> str:
     def marked_up(row: BenchmarkRecord) -> list[str]:
         name, base, head, change, interval, verdict = cells(row)
-        values = (md.text(md.clip(value, 40)) for value in (base, head))
+        values = (md.text(clip(value, 40)) for value in (base, head))
         return [
             md.code(name),
             *values,

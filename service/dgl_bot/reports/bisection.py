@@ -6,6 +6,7 @@ from dgl_bot.reports import benchmarks
 from dgl_bot.reports import markdown as md
 from dgl_bot.store.models import BenchmarkRecord, Bisection, Build
 from dgl_bot.text import units
+from dgl_runner.text import clip
 
 CONFIRMATION = "Confirmation"
 UNTRUSTED = (
@@ -50,7 +51,7 @@ def finding(bisection: Bisection) -> str:
 
 def in_comment(bisection: Bisection, build: Build, results: Mapping[int, BenchmarkRecord]) -> Iterator[str]:
     def named(sha: str) -> str:
-        return f"`{sha[:10]}` {md.text(md.clip(bisection.subjects[sha], 100))}"
+        return f"`{sha[:10]}` {md.text(clip(bisection.subjects[sha], 100))}"
 
     if build.reason != "slower":
         yield f"As far as it came: {md.message(finding(bisection))}"

@@ -6,13 +6,14 @@ from dgl_bot.reports import markdown as md
 from dgl_bot.store.models import Job, Machine
 from dgl_bot.text.units import duration
 from dgl_runner.protocol import IMAGES
+from dgl_runner.text import clip
 
 DISAPPEARED = "It was removed from outside."
 EARLIER_ONES_REMAIN = "Its `max_machines` are taken by earlier machines that could not be stopped."
 
 
 def _sentence(text: str) -> str:
-    text = md.clip(" ".join(text.split()), 500)
+    text = clip(" ".join(text.split()), 500)
     return text if text.endswith((".", "…")) else f"{text}."
 
 

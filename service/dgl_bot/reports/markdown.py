@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from dgl_bot.text.units import listed
+from dgl_runner.text import clip
 
 MAX_COMMENT_CHARS = 60_000
 _JOINER = "\u2060"  # invisible, and enough to stop a forge from seeing a mention, a reference or a link
@@ -12,10 +13,6 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 _LINKING = re.compile(r"@|#(?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 _BAR = re.compile(r"\\*\|")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def _one_line(given: str) -> str:

@@ -10,6 +10,7 @@ from dgl_bot.reports import markdown as md
 from dgl_bot.reports.statuses import ICONS, status_line
 from dgl_bot.store.models import Attempt, BenchmarkRecord, Build, CaseRecord, Job, Mark
 from dgl_bot.text import units
+from dgl_runner.text import clip
 
 MARKS: dict[Mark | None, str] = {"new": "new", "fails_on_base": "also fails on the base", "flaky": "flaky"}
 _TESTS_WITH_MESSAGE = 10
@@ -89,7 +90,7 @@ def _comparison(build: Build, downloads: Links | None = None) -> Iterator[str]:
     attempts = filter(None, (job.last_attempt for job in build.jobs))
     machines = {attempt.runner.name: units.hardware(attempt.hardware) for attempt in attempts}
     for runner, hardware in list(machines.items())[:5]:
-        lines.append(f"- Hardware: {md.text(md.clip(hardware, 500))} (runner {md.code(runner)})")
+        lines.append(f"- Hardware: {md.text(clip(hardware, 500))} (runner {md.code(runner)})")
     if build.suites_left_out:
         lines.append(f"- Left out, because they need another instance: {md.codes(build.suites_left_out)}")
     if downloads:

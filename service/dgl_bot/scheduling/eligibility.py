@@ -22,7 +22,7 @@ def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
         and (job.build.trusted or token.untrusted or runner.sandbox)
     ):
         return False
-    if secrets_for(settings, job) and (token.untrusted or protocol.SECRETS not in runner.capabilities):
+    if secrets_for(settings, job) and token.untrusted:
         return False
     return job.needed_capabilities <= set(runner.capabilities)
 

@@ -1,13 +1,8 @@
 """Guesses at what a mistyped name meant."""
 
-import difflib
 from collections.abc import Callable, Iterable
 
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    by_folded = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower()[:200], by_folded, n=1)
-    return by_folded[matches[0]] if matches else None
+from dgl_runner.text import nearest
 
 
 def suggestion(word: str, choices: Iterable[str], quote: Callable[[str], str] = "`{}`".format) -> str:

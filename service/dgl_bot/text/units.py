@@ -3,26 +3,19 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from dgl_runner.text import count, duration
+
+__all__ = ["change", "count", "duration", "hardware", "interval", "listed", "quantity"]
+
 _SCALES = {
     "seconds": ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")),
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1.0, "B")),
 }
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(items: Iterable[str], most: int, quote: Callable[[str], str] = str) -> str:
     found = list(items)
     return ", ".join(map(quote, found[:most])) + (f" and {len(found) - most} more" if found[most:] else "")
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    parts = [f"{amount}{unit}" for amount, unit in ((hours, "h"), (minutes, "m"), (rest, "s")) if amount]
-    return " ".join(parts[:2]) or "<1s"
 
 
 def quantity(value: float | None, unit: str) -> str:

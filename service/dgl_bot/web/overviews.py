@@ -17,7 +17,6 @@ _Sha = Annotated[Annotated[str, Query(pattern=r"^[0-9a-fA-F]{4,64}$")] | None, B
 
 
 @router.get("/")
-@router.get("/builds")
 def builds_page(
     view: TheView,
     repo: Text = "",

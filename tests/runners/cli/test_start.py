@@ -90,9 +90,7 @@ def test_bad_options_are_named(service, start_runner, options, words):
     assert service.requests == []
 
 
-@pytest.mark.parametrize(
-    "content", [b"abc", b"\xef\xbb\xbfabc\r\n", b"\r\n\n abc \n\n", "abc\r\n".encode("utf-16")]
-)
+@pytest.mark.parametrize("content", [b"abc", b"\xef\xbb\xbfabc\r\n", b"\r\n\n abc \n\n"])
 def test_token_files_as_people_save_them(tmp_path, content):
     (tmp_path / "token").write_bytes(content)
     assert take_token(tmp_path / "token") == "abc"
@@ -104,6 +102,12 @@ def test_token_files_as_people_save_them(tmp_path, content):
 def test_bad_token_files(tmp_path, content, words):
     (tmp_path / "token").write_text(content, encoding="utf-8")
     with pytest.raises(TokenError, match=words):
+        take_token(tmp_path / "token")
+
+
+def test_a_token_file_that_is_not_utf8_says_how_to_save_it(tmp_path):
+    (tmp_path / "token").write_text("abc", encoding="utf-16")
+    with pytest.raises(TokenError, match="other than text; save it as UTF-8"):
         take_token(tmp_path / "token")
 
 

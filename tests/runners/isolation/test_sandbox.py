@@ -56,7 +56,7 @@ def output(service, *commands, **fields):
 
 def test_the_runner_says_that_it_is_sandboxed(sandboxed):
     (hello,) = until(lambda: sandboxed.hellos)
-    assert (hello.sandbox, hello.capabilities) == ("bubblewrap", ["secrets", "offline"])
+    assert (hello.sandbox, hello.capabilities) == ("bubblewrap", ["offline"])
 
 
 def test_a_job_finds_neither_the_token_nor_any_private_file(sandboxed, machine):

@@ -27,8 +27,8 @@ NONE_USABLE = "`nvidia-smi` lists none that a job can use: "
 
 @pytest.fixture
 def nvidia_smi(tmp_path, monkeypatch):
-    def answer(rows, listing=LISTING, code=0, before_mig=""):
-        files = {"rows": "".join(rows), "listing": listing, "code": str(code), "before-mig": before_mig}
+    def answer(rows, listing=LISTING, code=0, driver="550.54.15\n"):
+        files = {"rows": "".join(rows), "listing": listing, "code": str(code), "driver": driver}
         for name, text in files.items():
             (tmp_path / "new").write_bytes(text.encode())
             (tmp_path / "new").replace(tmp_path / name)
@@ -38,7 +38,7 @@ def nvidia_smi(tmp_path, monkeypatch):
         case "$*" in
           -L) cat {tmp_path}/listing ;;
           "{QUERY},mig.mode.current --format=csv,noheader") cat {tmp_path}/rows ;;
-          "{QUERY} --format=csv,noheader") cat {tmp_path}/before-mig ;;
+          "--query-gpu=driver_version --format=csv,noheader") cat {tmp_path}/driver ;;
           *) exit 2 ;;
         esac
         exit $(cat {tmp_path}/code)"""
@@ -73,10 +73,10 @@ def test_the_first_drivers_with_mig_give_a_slice_no_profile(nvidia_smi):
     assert gpus.discover().gpus == [gpus.Gpu(SLICES[1], "NVIDIA A100-SXM4-40GB MIG", "550.54.15")]
 
 
-def test_a_driver_from_before_mig(nvidia_smi):
-    refusal = 'Field "mig.mode.current" is not a valid field to query.\n\n'
-    nvidia_smi([refusal], before_mig=f"0, {T4}, Tesla T4, 440.33.01, [Not Supported]\n")
-    assert gpus.discover().gpus == [gpus.Gpu(T4, "Tesla T4", "440.33.01")]
+def test_a_driver_from_before_mig_is_told_to_upgrade(nvidia_smi):
+    assert gpus.old_driver() is None
+    nvidia_smi(ROWS, driver="440.33.01\n440.33.01\n")
+    assert gpus.old_driver() == gpus.Survey([], "The NVIDIA driver is 440.33.01; install 450 or newer.")
 
 
 @pytest.mark.parametrize(

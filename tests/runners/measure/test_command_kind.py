@@ -109,7 +109,7 @@ def test_a_suite_without_run_is_refused(project):
         project.list(kind="command", path="")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_lines_as_people_write_them(read, encoding, newline):
     lines = ["a 2 ms", "", "# note", " b:\t500µs ", "c -1.5e3", "d 9 MB/s", "a 1 S", "a 4000 us", "e NaN ns"]
@@ -122,6 +122,16 @@ def test_lines_as_people_write_them(read, encoding, newline):
         "f": ("failed", "It is reported both in `GB` and in `MB`."),
         "g": ("failed", "Its value is inf; the limit is 1e+100, of either sign."),
     }
+
+
+def test_results_that_are_not_utf8_say_how_to_write_them(read):
+    with pytest.raises(Mishap, match="other than text; write it as UTF-8"):
+        read("a 2 ms", "utf-16")
+
+
+def test_a_kind_that_this_runner_does_not_know_ends_the_comparison(project):
+    with pytest.raises(MeasureError, match="does not know suites of kind `jmh`; upgrade it"):
+        project.list(kind="jmh")
 
 
 def test_the_json_of_hyperfine(read):

@@ -2,28 +2,35 @@
 
 import pytest
 
-from dgl_runner.measure.files import Overlay, shared_paths
+from dgl_runner.measure.files import Layout, Overlay
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.protocol import BenchmarkSuite
 
-TREE = [
-    "lib/__init__.py",
-    "lib/core.py",
-    "lib/test_inline.py",
-    "lib/tests/__init__.py",
-    "lib/tests/speed/__init__.py",
-    "lib/tests/speed/test_a.py",
-    "perf/api/test_b.py",
-    "src/tool.py",
-    "src/test_tool.py",
-]
+TREE = {
+    "lib/__init__.py": "",
+    "lib/core.py": "import os, engine as fast",
+    "lib/test_inline.py": "",
+    "lib/tests/__init__.py": "",
+    "lib/tests/speed/__init__.py": "",
+    "lib/tests/speed/test_a.py": "from ...core import work",
+    "perf/api/test_b.py": "import tool",
+    "src/tool.py": "",
+    "src/test_tool.py": "from tool import work",
+    "timings/__init__.py": "",
+    "timings/common.py": "import lib.core",
+    "timings/sorting/__init__.py": "",
+    "timings/sorting/test_c.py": "",
+    "engine/__init__.py": "",
+    "engine/timed/__init__.py": "",
+    "engine/timed/test_d.py": "def test_d():\n    import lib",
+}
 
 
 def shared(project, **settings):
     for file in TREE:
-        project.write(file, "")
+        project.write(file, TREE[file])
     suite = BenchmarkSuite(**{"name": "s", "kind": "pytest-benchmark", **settings})
-    return sorted(path.as_posix() for path in shared_paths(suite, (project.folder / "head").resolve()))
+    return sorted(path.as_posix() for path in Layout(suite, (project.folder / "head").resolve()).shared())
 
 
 @pytest.mark.parametrize(
@@ -32,8 +39,14 @@ def shared(project, **settings):
         ({"path": "perf/api/", "imports": ["tool"]}, ["perf/api"]),
         ({"path": "./perf/api/test_b.py"}, ["perf/api/test_b.py"]),
         ({"path": "perf/api", "root": "perf"}, ["perf"]),
-        ({"path": "lib/tests/speed/test_a.py", "imports": ["lib"]}, ["lib/tests"]),
-        ({"path": "lib/tests/speed"}, ["lib/tests"]),
+        ({"path": "lib/tests/speed/test_a.py", "imports": ["lib"]}, ["lib/tests/speed/test_a.py"]),
+        ({"path": "lib/tests/speed"}, ["lib/tests/speed/test_a.py"]),
+        ({"path": "lib/tests/speed", "root": "lib/tests"}, ["lib/tests"]),
+        ({"path": "lib/tests/speed", "kind": "asv", "imports": ["lib"]}, ["lib/tests/speed"]),
+        ({"path": "perf/api"}, ["perf/api"]),
+        ({"path": "timings/sorting"}, ["timings"]),
+        ({"path": "timings/sorting", "kind": "asv"}, ["timings"]),
+        ({"path": "engine/timed"}, ["engine/timed/test_d.py"]),
         ({"path": "lib", "imports": ["lib"]}, ["lib/test_inline.py", "lib/tests/speed/test_a.py"]),
         ({"path": "src", "imports": ["tool"]}, ["src/test_tool.py"]),
         ({"path": "src"}, ["src/test_tool.py"]),

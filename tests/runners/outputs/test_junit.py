@@ -111,7 +111,6 @@ def test_times(case, time, seconds):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: f"\ufeff\r\n\n{text}\n\n".encode(),
         lambda text: text.replace("utf-8", "utf-16").encode("utf-16"),
-        lambda text: f"\ufeff{text}".encode("utf-16-le"),
         lambda text: text.replace("utf-8", "windows-1252").encode("cp1252"),
         lambda text: text.replace("<testsuites ", '<testsuites xmlns="urn:junit" ').encode(),
     ],
@@ -119,6 +118,11 @@ def test_times(case, time, seconds):
 def test_a_file_reads_the_same_however_it_is_saved(read, save):
     text = (SAMPLES / "pytest.xml").read_text(encoding="utf-8")
     assert read(save(text)) == junit.read(SAMPLES, ["pytest.xml"])
+
+
+def test_a_file_that_is_not_in_the_encoding_that_it_declares_says_how_to_save_it(read):
+    text = (SAMPLES / "pytest.xml").read_text(encoding="utf-8")
+    assert "save it as UTF-8" in str(read(text.encode("utf-16")))
 
 
 def test_a_long_python_traceback_keeps_its_message_and_its_end(case):

@@ -51,20 +51,11 @@ def test_what_cannot_be_set_up_is_named(tmp_path, options, words):
         variables(tmp_path, **options)
 
 
-@pytest.mark.parametrize(
-    ("code_page", "printed", "text"),
-    [
-        (
-            "cp850",
-            b"caf\x82 au lait\r\n" + "café ✓\r\n".encode() + b"50%\r100%\r\n\r",
-            "café au lait\ncafé ✓\n50%\r100%\n\r",
-        ),
-        ("cp932", "テスト\r\n".encode("cp932") + "表\r\n".encode(), "テスト\n表\n"),
-    ],
-)
-def test_what_windows_programs_print_becomes_utf8_wherever_it_is_cut(code_page, printed, text):
+def test_what_windows_programs_print_becomes_utf8_wherever_it_is_cut():
+    printed = b"caf\x82 au lait\r\n" + "café ✓ 表\r\n".encode() + b"50%\r100%\r\n\r"
+    text = "caf\ufffd au lait\ncafé ✓ 表\n50%\r100%\n\r"
     for cut in range(len(printed)):
-        console = ConsoleText(code_page)
+        console = ConsoleText()
         assert (console.feed(printed[:cut]) + console.feed(printed[cut:]) + console.flush()).decode() == text
 
 

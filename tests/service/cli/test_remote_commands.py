@@ -105,9 +105,9 @@ def test_mistakes_are_explained_and_a_link_needs_no_token(world, dgl_bot, tmp_pa
     assert "is not an address" in dgl_bot("runners", "--url", "ci.example.org", code=1)
     assert "401 Unauthorized; check --url" in dgl_bot("runners", "--url", world.github.url, code=1)
     assert "Is it running?" in dgl_bot("runners", "--url", f"http://127.0.0.1:{free_port()}", code=1)
-    for encoding in ("utf-8-sig", "utf-16"):
+    for encoding, advice in (("utf-8-sig", "--role admin"), ("utf-16", "save it as UTF-8")):
         (tmp_path / "token").write_text(f"{secret(world.reader)}\r\n", encoding)
-        assert "--role admin" in dgl_bot("cancel", "1", "--token-file", str(tmp_path / "token"), code=1)
+        assert advice in dgl_bot("cancel", "1", "--token-file", str(tmp_path / "token"), code=1)
 
     link = re.search(r"\(http://bot.test(/builds/1\?key=\w+)\)", pull.bot_comments()[1])[1]
     # A token that the service does not know would be refused, had it been sent along to another address.

@@ -1,12 +1,15 @@
 """The runner protocol, from the service's side."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import zstandard
 
 from dgl_bot.builds import lifecycle
+from dgl_bot.handlers import requests
 from dgl_bot.store.models import Attempt, Build
+from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner import protocol
 from tests.service.world import HARDWARE, ONE_STAGE, details_of, status_of
 from tests.support.prerequisites import eventually
@@ -147,7 +150,12 @@ def test_hello_is_refused_with_its_cause(world):
     world.start()
 
     def hello(headers, **changes):
-        body = {"protocol": protocol.VERSION, "name": "r", "hardware": HARDWARE} | changes
+        body = {
+            "protocol": protocol.VERSION,
+            "detected": ["cpu"],
+            "name": "r",
+            "hardware": HARDWARE,
+        } | changes
         reply = world.http.post(f"{protocol.ROOT}/hello", json=body, headers=headers)
         return reply.status_code, reply.json()["error"]["code"]
 
@@ -159,3 +167,16 @@ def test_hello_is_refused_with_its_cause(world):
     assert hello(cpu_only, protocol=99, hardware=None) == (409, "protocol_mismatch")
     as_another = {"runner_id": world.runner.id, "claim_id": "x", "wait": 0}
     assert world.http.post(f"{protocol.ROOT}/claim", json=as_another, headers=cpu_only).status_code == 404
+
+
+def test_a_runner_hears_nothing_of_a_cancel_whose_commit_fails(world):
+    world.start(ONE_STAGE).open_pull()
+    attempt, heard = world.runner.claim(), []
+    with world.bot.wakeups.calling(attempt_topic(attempt.assignment.attempt_id), lambda: heard.append(1)):
+        with suppress(OSError), world.bot.change() as change:
+            lifecycle.finish(change, change.session.get_one(Build, 1), "cancelled", "command")
+            raise OSError("the disk is full")
+        assert (heard, attempt.is_wanted()) == ([], True)
+        requests.cancel(world.bot, 1, "admin")
+        assert (heard, attempt.is_wanted()) == ([1], False)
+    assert world.results() == [(1, "⚪️ CI test cancelled.")]

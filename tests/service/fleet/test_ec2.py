@@ -71,7 +71,7 @@ def boot(world, cloud, instance=None):
 
 
 def greets(runner):
-    hello = {"protocol": protocol.VERSION, "name": runner.name, "hardware": HARDWARE}
+    hello = {"protocol": protocol.VERSION, "detected": ["cpu"], "name": runner.name, "hardware": HARDWARE}
     return runner.world.http.post(f"{protocol.ROOT}/hello", json=hello, headers=runner.headers).status_code
 
 

@@ -24,6 +24,7 @@ class Machine:
 
     def __init__(self, world, token=None, expect=200, **hello):
         self.world, self.headers = world, world.token("runner", **token or {})
+        hello.setdefault("detected", ["cpu"])
         self.greeting = self.post("hello", protocol=protocol.VERSION, name="m", hardware=HARDWARE, **hello)
         assert self.greeting.status_code == expect, self.greeting.text
 
@@ -80,21 +81,19 @@ def approve_an_outsider(world):
 )
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_who_gets_a_secret_and_which_cache(world, event, keys, given, scopes):
-    machine = Machine(
-        world.start(DEPLOY, runner=False, secrets=secret(**keys)), capabilities=["secrets"], sandbox="b"
-    )
+    machine = Machine(world.start(DEPLOY, runner=False, secrets=secret(**keys)), sandbox="b")
     event(world)
     jobs = machine.claim_all()
     assert (jobs["Deploy"].secrets, jobs["Plain"].secrets) == ({"KEY": "hunter2"} if given else {}, {})
     assert jobs["Deploy"].cache == protocol.Cache(key="Deploy\nKEY" if given else "Deploy", scopes=scopes)
 
 
-def test_a_secret_goes_neither_to_an_untrusted_token_nor_to_a_runner_that_would_not_mask_it(world):
+def test_a_secret_goes_to_no_untrusted_token(world):
     world.start(DEPLOY, runner=False, secrets=secret())
-    exposed, old = Machine(world, {"untrusted": True}, capabilities=["secrets"]), Machine(world)
+    exposed = Machine(world, {"untrusted": True})
     build_the_default_branch(world)
-    assert (list(exposed.claim_all()), old.claim()) == (["Plain"], None)
-    assert list(Machine(world, capabilities=["secrets"]).claim_all()) == ["Deploy"]
+    assert list(exposed.claim_all()) == ["Plain"]
+    assert list(Machine(world).claim_all()) == ["Deploy"]
 
 
 def test_images_and_a_cut_network_go_only_to_runners_that_honour_them(world):

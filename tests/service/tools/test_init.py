@@ -140,8 +140,8 @@ def test_benchmarks_are_found_beside_tests_and_under_names_that_pytest_would_mis
 
 @pytest.mark.parametrize(
     "saved",
-    [ASV.encode(), ASV.encode("utf-8-sig"), ASV.encode("utf-16"), ASV.replace("\n", "\r\n").encode()],
-    ids=["plain", "bom", "utf-16", "crlf"],
+    [ASV.encode(), ASV.encode("utf-8-sig"), ASV.replace("\n", "\r\n").encode()],
+    ids=["plain", "bom", "crlf"],
 )
 def test_asv_settings_are_translated(init, saved):
     output = init({**FOR_ASV, "tools/asv.conf.json": saved})
@@ -259,3 +259,8 @@ def test_pytests_own_names_for_test_files_count(init):
 def test_a_timeout_of_asv_that_is_no_time_is_left_out(given, kept):
     suite = asv_config.AsvSuite(None, None, asv_config._Config(default_benchmark_timeout=given))
     assert suite.keys()["timeout"] == kept
+
+
+def test_a_file_that_is_not_utf8_says_how_to_save_it(init):
+    output = init({**FOR_ASV, "tools/asv.conf.json": ASV.encode("utf-16")}, code=1)
+    assert "asv.conf.json: the file holds something other than text; save it as UTF-8" in output

@@ -99,13 +99,13 @@ def test_builds_filter_and_page(world, monkeypatch):
     def builds(page):
         return [int(name[6:]) for name in page.values("id") if name.startswith("build-")]
 
-    first = visit(world, "/builds", repo="", status="", kind="", sha="", branch="")
+    first = visit(world, "/", repo="", status="", kind="", sha="", branch="")
     (older,) = [link for link in first.links if "before" in link.params]
     assert (builds(first), builds(visit(world, older))) == ([3, 2], [1])
-    assert builds(visit(world, "/builds", status="overrun", sha=f" {pull.sha[:8].upper()} ")) == [2]
-    assert "No build matches" in visit(world, "/builds", kind="bisect").text
+    assert builds(visit(world, "/", status="overrun", sha=f" {pull.sha[:8].upper()} ")) == [2]
+    assert "No build matches" in visit(world, "/", kind="bisect").text
     for path, status, cause in (
-        ("/builds?status=green", 422, "status"),
+        ("/?status=green", 422, "status"),
         ("/builds/1/tests?page=0", 422, "page"),
         (f"/builds/{10**30}", 422, "build_id"),
         ("/builds/1/log?stage=Unit+tset", 404, "did you mean Unit test?"),

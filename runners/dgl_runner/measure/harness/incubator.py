@@ -38,16 +38,18 @@ def _load(modules: list[str], variables: dict[str, dict[str, str]]) -> None:
 def _become_worker(order: dict[str, Any], descriptors: list[int]) -> None:
     try:
         os.setsid()
-        for target, descriptor in enumerate(descriptors):
+        orders, log, events = descriptors
+        for target, descriptor in enumerate((orders, log, log)):
             os.dup2(descriptor, target)
-            os.close(descriptor)
+        os.close(orders)
+        os.close(log)
         os.chdir(order["folder"])
         os.environ.clear()
         os.environ.update(order["variables"])
         tempfile.tempdir = None
         sys.path[:] = order["import_path"]
         sys.path_importer_cache.clear()
-        worker.main()
+        worker.main(str(events))
     finally:
         os._exit(1)
 

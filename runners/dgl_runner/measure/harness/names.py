@@ -9,7 +9,8 @@ _MAX_NAME_CHARS = 700
 
 
 def fit(name: str) -> str:
-    name = name.encode(errors="backslashreplace").decode()
+    """Printable, and short enough. Long names that differ only at their ends stay different."""
+    name = "".join(each if each.isprintable() else repr(each)[1:-1] for each in name)
     if len(name) <= _MAX_NAME_CHARS:
         return name
     return f"{name[: _MAX_NAME_CHARS - 13]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
@@ -18,4 +19,4 @@ def fit(name: str) -> str:
 def on_either_side(name: str, checkout: str) -> str:
     """One printable line, without the checkout's path, which would give each side a name of its own."""
     name = " ".join(name.replace(checkout + os.sep, "").replace(checkout, ".").split())
-    return fit("".join(each if each.isprintable() else repr(each)[1:-1] for each in name))
+    return fit(name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import statistics
@@ -98,12 +97,12 @@ def read_entries(file: Path) -> list[Entry]:
         raise _refusal("it is not a file")
     if (size := file.stat().st_size) > MAX_BYTES:
         raise _refusal(f"it has {size:,} bytes; the limit is {MAX_BYTES:,}")
-    data = file.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8", errors="replace").replace("\ufeff", "")
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise _refusal("it holds something other than text; write it as UTF-8") from None
     if text.lstrip().startswith(("{", "[")):
         return _document(text)
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_ENTRIES:
         raise _refusal(f"it has more than {MAX_ENTRIES:,} lines")
     return list(_lines(text))

@@ -60,9 +60,9 @@ def _origins(package: str) -> list[str]:
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, events: int) -> None:
         self._ballast, self.ballast_bytes = _scramble_memory()
-        self._channel = Channel()
+        self._channel = Channel(events)
         self._import_path = list(sys.path)
         self._libraries = Libraries()
         self._may_serve = False
@@ -151,9 +151,9 @@ class Worker:
         self._channel.send("ended", libraries=self._libraries.report())
 
 
-def main() -> None:
+def main(events: str) -> None:
     try:
-        worker = Worker()
+        worker = Worker(int(events))
         adapter: Any = importlib.import_module(f".{worker.job['adapter']}", __package__)
         adapter.main(worker)
         atexit._run_exitfuncs()

@@ -37,6 +37,7 @@ BuildName = Annotated[
 
 def read_token(file: Path) -> str:
     from dgl_bot.cli.remote.client import ServiceError
+    from dgl_runner.text import decode
 
     try:
         with file.open("rb") as opened:
@@ -45,10 +46,11 @@ def read_token(file: Path) -> str:
         raise ServiceError(f"{file}: {error.strerror}") from None
     if len(data) > MAX_TOKEN_BYTES:
         raise ServiceError(f"The token file {file} is over the limit of {MAX_TOKEN_BYTES} bytes.")
-    # PowerShell's `>` writes UTF-16.
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    if token := data.decode(encoding, errors="replace").strip():
-        return token
+    try:
+        if token := decode(data).strip():
+            return token
+    except ValueError as error:
+        raise ServiceError(f"{file} {error}.") from None
     raise ServiceError(f"{file} is empty.")
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from dgl_bot.cli.remote.client import Client, Json
 from dgl_bot.cli.terminal import say, state, table
-from dgl_bot.reports.markdown import clip
 from dgl_bot.reports.ranking import rank
 from dgl_bot.store.kinds import KINDS
 from dgl_bot.text import units
+from dgl_runner.text import clip
 
 _SHOWN_FAILURES = 20
 _MESSAGE_CHARS = 100

@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import io
 import os
 import shlex
 import tomllib
@@ -13,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from dgl_bot.git import GitError, git, git_bytes
+from dgl_runner.text import decode
 
 MAX_FILE_BYTES = 2**20
 _OTHER_PEOPLES = {"site-packages", "node_modules", "third_party", "thirdparty", "vendor", "_vendor"}
@@ -61,9 +61,10 @@ class Checkout:
         return (self.root / path).read_bytes()
 
     def text(self, path: PurePosixPath | str) -> str:
-        data = self.data(path)
-        is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8-sig", "replace").read()
+        try:
+            return decode(self.data(path)).replace("\r\n", "\n")
+        except ValueError as error:
+            raise StarterError(f"{path}: the file {error}") from None
 
     def toml(self, path: PurePosixPath | str) -> dict[str, Any]:
         try:
