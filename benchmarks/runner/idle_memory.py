@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.runners.fake_service import ServiceDouble, until
+from tests.runners.fake_service import FakeService, until
 from tests.runners.rig import Repository, RunnerProcess
 
 LIMIT_MIB = 60
@@ -35,7 +35,7 @@ def main() -> None:
         bare.communicate(b"\n")
     with (
         tempfile.TemporaryDirectory() as name,
-        closing(ServiceDouble(Repository(Path(name, "repository")))) as service,
+        closing(FakeService(Repository(Path(name, "repository")))) as service,
     ):
         service.listen()
         runner = RunnerProcess(service.url, Path(name, "work"), Path(name, "console"), "--docker=off")

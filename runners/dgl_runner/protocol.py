@@ -109,7 +109,7 @@ class Claim(_Wire):
     """Random, and kept until an answer arrives: a claim whose answer was lost gets the same attempt again."""
     wait: Wait
     busy: bool = False
-    """The runner has a job in hand, and so cannot take a comparison."""
+    """The runner has a job in progress, and so cannot take a comparison."""
     gpus_taken: bool = False
     """Its other jobs hold all of its GPUs."""
 

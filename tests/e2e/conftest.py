@@ -22,7 +22,7 @@ def on_gitea(gitea, tmp_path):
 
 
 @pytest.fixture
-def on_github_double(tmp_path):
+def on_fake_github(tmp_path):
     with closing(GitHub(tmp_path)) as hub:
         hub.repository.commit("main", project.files(tmp_path))
         yield hub

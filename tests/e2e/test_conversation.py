@@ -1,4 +1,4 @@
-"""The real service and a real runner, on a real Gitea and on the double of GitHub."""
+"""The real service and a real runner, on a real Gitea and on the fake GitHub."""
 
 import re
 import time
@@ -15,7 +15,7 @@ SUCCEEDED = "✅ CI test succeeded."
 CI_CONTEXTS = ["dgl-bot/ci", "dgl-bot/ci/Lint Check", "dgl-bot/ci/Unit test"]
 
 
-@pytest.fixture(params=["on_gitea", "on_github_double"])
+@pytest.fixture(params=["on_gitea", "on_fake_github"])
 def hub(request):
     return request.getfixturevalue(request.param)
 

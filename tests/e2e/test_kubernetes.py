@@ -79,8 +79,8 @@ def test_the_manifests_pass_a_server_side_dry_run(cluster, monkeypatch):
     assert "valid settings" in check(settings)
 
 
-def test_a_comment_runs_on_the_right_node_and_leaves_nothing(cluster, kubelet, deployment, on_github_double):
-    hub, released = on_github_double, deployment.folder / "released"
+def test_a_comment_runs_on_the_right_node_and_leaves_nothing(cluster, kubelet, deployment, on_fake_github):
+    hub, released = on_fake_github, deployment.folder / "released"
     script = f"while test -e hold && ! test -e {released}; do sleep 0.1; done"
     suite = {"kind": "tests", "run": script}
     hub.repository.commit("main", {".dgl-bot.yml": yaml.safe_dump({"suites": {"unit": suite}})})

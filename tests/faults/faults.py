@@ -64,7 +64,7 @@ class Faults:
         print(f"{time.strftime('%T', time.gmtime(began))} {kind}: {target}, {time.time() - began:.1f} s")
 
     def _at_work(self, runners):
-        """A runner with a job in hand that only a fault can end, or None if none comes."""
+        """A runner with a job in progress that only a fault can end, or None if none comes."""
 
         def find():
             return next((r for r in runners if any(CALM in line for line in r.descendants().values())), None)

@@ -1,4 +1,4 @@
-"""The double of GitHub, made unreliable, and the courier who mishandles its deliveries."""
+"""The fake GitHub, made unreliable, and the courier who mishandles its deliveries."""
 
 import queue
 import random
@@ -43,7 +43,7 @@ class Moment:
 class _Handler(Handler):
     def _rest(self, body):
         if self.command == "POST":
-            # Outside the double's lock, so that other requests go on.
+            # Outside the fake's lock, so that other requests go on.
             self.hub.lock.release()
             try:
                 self.hub.before_write.happen(self.client_address[1])

@@ -122,7 +122,7 @@ def _meets(attempt, fault):
     return attempt["started_at"] - _SLACK < fault["ended"] and fault["began"] < ended + _SLACK
 
 
-def _came_to_nothing(attempt, status):
+def _was_lost(attempt, status):
     """A stage that was cancelled after its attempt's report was in the queue again."""
     return attempt["status"] != "stopped" and status not in _STATES
 
@@ -142,8 +142,8 @@ def _is_excused(attempt, evidence):
 
 def no_job_is_restarted_for_the_services_sake(evidence):
     for name, attempt, status in _attempts(evidence):
-        if _came_to_nothing(attempt, status) and not _is_excused(attempt, evidence):
-            yield f"{name} came to nothing on {attempt['runner']}: {attempt['log'][-300:]!r}"
+        if _was_lost(attempt, status) and not _is_excused(attempt, evidence):
+            yield f"{name} was lost on {attempt['runner']}: {attempt['log'][-300:]!r}"
 
 
 def no_process_is_left(evidence):
@@ -189,11 +189,9 @@ def figures(evidence):
         "commands": len(commands),
         "commands: acknowledged with 202": sum(command["acknowledged"] for command in commands),
         "attempts": len(attempts),
-        "attempts: came to nothing": sum(_came_to_nothing(*each) for each in attempts),
+        "attempts: lost": sum(_was_lost(*each) for each in attempts),
         "attempts: met a kill of the service": len(across),
-        "attempts: met a kill of the service, and went on": sum(
-            not _came_to_nothing(*each) for each in across
-        ),
+        "attempts: met a kill of the service, and went on": sum(not _was_lost(*each) for each in across),
         "faults": len(evidence["faults"]),
         "faults, of which outages of over half the lease": sum(
             _is_long(f, evidence) for f in evidence["faults"]

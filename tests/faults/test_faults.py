@@ -57,7 +57,7 @@ def test_nothing_is_lost_under_one_fault_of_each_kind(finished, database):
     assert figures["builds"] >= 20
     assert figures["commands: acknowledged with 202"] > 0
     assert figures["attempts: met a kill of the service"] > 0
-    assert figures["attempts: came to nothing"] > 0
+    assert figures["attempts: lost"] > 0
 
 
 def _commanded(evidence):

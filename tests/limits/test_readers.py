@@ -257,7 +257,7 @@ def test_a_forged_archive(capped, tmp_path, start, cause):
 )
 def test_the_results_file_of_a_command(capped, write, parts, cause):
     refusal = capped(readers.results, write("results.txt", *parts))
-    assert refusal.startswith("Mishap: ") and cause in refusal
+    assert refusal.startswith("NotMeasured: ") and cause in refusal
 
 
 SAMPLES = '{"outcome":"succeeded","benchmarks":[{"suite":"a","name":"a","verdict":"new","samples":['
@@ -281,4 +281,4 @@ def test_the_result_that_a_comparison_leaves(capped, write, parts, expected):
 def test_the_configuration_of_asv(capped, write, tmp_path, parts, cause):
     git(tmp_path, "init", "--quiet")
     write("asv.conf.json", *parts)
-    assert capped(readers.asv, tmp_path).startswith(f"StarterError: asv.conf.json: {cause}")
+    assert capped(readers.asv, tmp_path).startswith(f"InitError: asv.conf.json: {cause}")

@@ -2,13 +2,13 @@ import contextlib
 
 import pytest
 
-from tests.runners.fake_service import ServiceDouble
+from tests.runners.fake_service import FakeService
 from tests.runners.rig import Repository, RunnerProcess
 
 
 @contextlib.contextmanager
 def _rig(folder):
-    service = ServiceDouble(Repository(folder / "repository"))
+    service = FakeService(Repository(folder / "repository"))
     runners = []
 
     def start(*options, work_dir=folder / "work dir", url=service.url, **more):

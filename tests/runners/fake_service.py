@@ -58,7 +58,7 @@ class Attempt:
         return until(lambda: self.result, timeout=self.assignment.timeout + 60)
 
 
-class ServiceDouble:
+class FakeService:
     def __init__(self, repository):
         self.repository = repository
         self.attempts = []
@@ -71,7 +71,7 @@ class ServiceDouble:
         self.down = False
         self._changed = threading.Condition()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
-        self._server.double = self
+        self._server.fake = self
         self._server.server_bind()
         self._listening = False
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -221,7 +221,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        answer = self.server.double.answer(self, body)
+        answer = self.server.fake.answer(self, body)
         if answer is None:
             self.close_connection = True
             return

@@ -1,4 +1,4 @@
-"""The whole service in this process, against the GitHub double, with time and runners in the test's hands."""
+"""The whole service in this process, against the fake GitHub, with time and runners in the test's hands."""
 
 import json
 import re

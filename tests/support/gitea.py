@@ -103,7 +103,7 @@ class Gitea:
 
 
 class GiteaRepository:
-    """Private. It has the methods of the GitHub double that the end-to-end tests use."""
+    """Private. It has the methods of the fake GitHub that the end-to-end tests use."""
 
     def __init__(self, gitea, folder, organisation=None):
         self.gitea, self.repository = gitea, Repository(folder / "gitea.git")

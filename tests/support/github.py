@@ -1,4 +1,4 @@
-"""A stateful double of GitHub on loopback, with one repository. Tests act on it as its users would."""
+"""A stateful fake of GitHub on loopback, with one repository. Tests act on it as its users would."""
 
 import hmac
 import itertools

@@ -1,4 +1,4 @@
-"""Holds the GitHub double to GitHub's own OpenAPI description."""
+"""Holds the fake GitHub to GitHub's own OpenAPI description."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ from tests.support.prerequisites import data_folder
 
 @functools.cache
 def description():
-    """None without the public test data: the double then checks only its own limits."""
+    """None without the public test data: the fake then checks only its own limits."""
     folder = data_folder()
     return folder and Description(json.loads((folder / "github/rest-subset.openapi.json").read_text("utf-8")))
 

@@ -1,4 +1,4 @@
-"""The HTTP side of the GitHub double: REST and git, with GitHub's limits."""
+"""The HTTP side of the fake GitHub: REST and git, with GitHub's limits."""
 
 import base64
 import functools

@@ -47,7 +47,7 @@ def run_attempt(host: Host, assignment: Assignment, gpus: list[Gpu]) -> None:
         finally:
             lease.close()
             host.clean(folder)
-            host.shelves.evict(short_of_room=lambda: False)
+            host.cache_store.evict(short_of_room=lambda: False)
 
 
 def _run_logged(job: Job) -> Result:

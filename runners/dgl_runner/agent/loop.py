@@ -22,7 +22,7 @@ from dgl_runner.agent.slots import Slots
 from dgl_runner.connection.client import Refused, RunnerClient, Unavailable, persist
 from dgl_runner.machine.gpus import Gpu
 from dgl_runner.machine.host import Host
-from dgl_runner.machine.readiness import Fitness
+from dgl_runner.machine.readiness import Readiness
 
 _CLAIM_WAIT = 30
 _BUSY_CLAIM_WAIT = 2
@@ -49,7 +49,7 @@ class Runner:
     def __init__(self, host: Host, hello: protocol.Hello, once: bool) -> None:
         self._host, self._hello, self._once = host, hello, once
         self._slots = Slots(hello.slots, host.machine.gpus)
-        self._fitness, self._looking = Fitness(host), threading.Lock()
+        self._readiness, self._looking = Readiness(host), threading.Lock()
         self._runner_id: int | None = None
         self._signals: list[int] = []
         self._claiming = True
@@ -84,7 +84,7 @@ class Runner:
         self._signals.append(number)
 
     def _abandon(self) -> None:
-        _log.info("Abandoning the jobs in hand.")
+        _log.info("Abandoning the jobs in progress.")
         self._host.interrupted.set()
         deadline = time.monotonic() + _FAREWELL
         while self._slots.busy:
@@ -103,11 +103,11 @@ class Runner:
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def _hindrance(self) -> str | None:
+    def _pause_reason(self) -> str | None:
         if self._signals:
             return _DRAINING
         with self._looking:
-            return self._fitness.hindrance()
+            return self._readiness.pause_reason()
 
     def _greet(self, client: RunnerClient) -> None:
         welcome = persist(functools.partial(client.hello, self._hello), longest=_LONGEST_PAUSE)
@@ -119,7 +119,7 @@ class Runner:
         self._greet(client)
         while self._claiming and not self._failure:
             self._room.clear()
-            if not self._slots.has_room or self._hindrance():
+            if not self._slots.has_room or self._pause_reason():
                 self._room.wait(_LOOK_INTERVAL)
             elif assignment := self._claim(client):
                 self._start(self._attend, assignment, self._slots.take(assignment))
@@ -161,7 +161,7 @@ class Runner:
         """Apart from the claims, one of which may be waiting at the service when the disk fills."""
         logged, told, told_at = None, None, 0.0
         while True:
-            if (reason := self._hindrance()) != logged and not (reason and logged and reason != _DRAINING):
+            if (reason := self._pause_reason()) != logged and not (reason and logged and reason != _DRAINING):
                 advice = " A second signal abandons them." if reason == _DRAINING else ""
                 _log.info(f"Taking no jobs. {reason}{advice}" if reason else "Taking jobs again.")
                 logged = reason

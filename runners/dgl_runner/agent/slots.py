@@ -1,4 +1,4 @@
-"""The jobs in hand, and the GPUs that each holds."""
+"""The jobs in progress, and the GPUs that each holds."""
 
 import threading
 from collections.abc import Sequence

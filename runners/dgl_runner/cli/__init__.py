@@ -16,7 +16,7 @@ from dgl_runner.cli.token import TokenError, take_token
 from dgl_runner.connection.client import Refused
 from dgl_runner.isolation import bubblewrap
 from dgl_runner.machine import hardware
-from dgl_runner.machine.cache_store import Shelves
+from dgl_runner.machine.cache_store import CacheStore
 from dgl_runner.machine.host import Host, Network, Use, survey
 from dgl_runner.machine.work_dir import WorkDir, WorkDirError
 from dgl_runner.workspace.variables import TOKEN_VARIABLE, SetupError
@@ -98,7 +98,7 @@ def _start(
                 raise SetupError(f"{'--hide' if hide else '--network'} cannot be enforced. {absence}")
             _log.warning("%s %s", absence, doctor.NO_SANDBOX)
         folder = WorkDir(work_dir)
-        host = Host(url, folder, Shelves(folder.path), machine, mounts, hidden, network, floor)
+        host = Host(url, folder, CacheStore(folder.path), machine, mounts, hidden, network, floor)
         hello = protocol.Hello(
             protocol=protocol.VERSION,
             name=name.strip() if name else folder.default_name(),

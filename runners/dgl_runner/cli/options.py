@@ -9,7 +9,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from dgl_runner import protocol, system
-from dgl_runner.isolation.room import Mount
+from dgl_runner.isolation.access import Mount
 from dgl_runner.machine.host import Use
 from dgl_runner.text import parse_size
 from dgl_runner.workspace.variables import TOKEN_VARIABLE

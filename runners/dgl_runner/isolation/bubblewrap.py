@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dgl_runner.isolation import view
-from dgl_runner.isolation.room import Mount, Room, Unusable
+from dgl_runner.isolation.access import Access, Mount, Unusable
 
 NAME = "bubblewrap"
 
@@ -46,10 +46,10 @@ class Bubblewrap:
 
     def _try(self, python: str, variables: Mapping[str, str]) -> None:
         with tempfile.TemporaryDirectory(prefix="dgl-sandbox-") as name:
-            room = Room(Path(name), [], Path(name))
-            room.home.mkdir()
-            room.tmp.mkdir()
-            argv = [*self.wrapper(room), python, "-c", ""]
+            access = Access(Path(name), [], Path(name))
+            access.home.mkdir()
+            access.tmp.mkdir()
+            argv = [*self.wrapper(access), python, "-c", ""]
             done = subprocess.run(
                 argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
             )
@@ -57,18 +57,21 @@ class Bubblewrap:
             cause = done.stderr.strip()[-500:] or f"exit code {done.returncode}"
             raise Unusable(f"bubblewrap does not work here: {cause}")
 
-    def wrapper(self, room: Room) -> list[str]:
+    def wrapper(self, access: Access) -> list[str]:
         """What to put before a command. The thread that starts it must outlive it."""
-        layers = dict.fromkeys(_PRIVATE_FOLDERS, _Layer("--bind", room.tmp))
-        layers[self.home] = _Layer("--bind", room.home)
+        layers = dict.fromkeys(_PRIVATE_FOLDERS, _Layer("--bind", access.tmp))
+        layers[self.home] = _Layer("--bind", access.home)
         resolver = Path("/etc/resolv.conf").resolve()
         shown = [Mount(path) for path in (*view.SYSTEM, resolver, *self._tools) if path.exists()]
-        _show(layers, [*shown, *room.granted, *(Mount(path, True) for path in room.own), Mount(room.scripts)])
-        searched = [*self._tools, *(mount.path for mount in room.granted)]
-        _cover(layers, [*room.hidden, *_private(tuple(searched), time.monotonic() // _SEARCH_PERIOD)])
-        argv = [self._program, *_APART, *(["--share-net"] if room.network else [])]
+        _show(
+            layers,
+            [*shown, *access.granted, *(Mount(path, True) for path in access.own), Mount(access.scripts)],
+        )
+        searched = [*self._tools, *(mount.path for mount in access.granted)]
+        _cover(layers, [*access.hidden, *_private(tuple(searched), time.monotonic() // _SEARCH_PERIOD)])
+        argv = [self._program, *_APART, *(["--share-net"] if access.network else [])]
         argv += ["--proc", "/proc", "--dev", "/dev"]
-        for device in [*Path("/dev").glob("nvidia*"), Path("/dev/dxg")] if room.gpus else []:
+        for device in [*Path("/dev").glob("nvidia*"), Path("/dev/dxg")] if access.gpus else []:
             argv += ["--dev-bind-try", str(device), str(device)]
         for target, (option, source) in sorted(layers.items()):
             if not _adds_nothing(layers, target):  # each mount makes the start slower

@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dgl_runner.isolation import view
-from dgl_runner.isolation.room import Room, Unusable
+from dgl_runner.isolation.access import Access, Unusable
 from dgl_runner.protocol import Environment
 
 _PATIENCE = 120
@@ -41,12 +41,12 @@ def _bind(source: Path, target: Path, writable: bool) -> str:
     return _mount("type=bind", f"source={source}", f"target={target}", *([] if writable else ["readonly"]))
 
 
-def _granted(room: Room) -> list[str]:
+def _granted(access: Access) -> list[str]:
     """The runner's mounts, with what is hidden in them covered."""
-    mounts = {mount.path: _bind(mount.path, mount.path, mount.writable) for mount in room.granted}
-    private = (*room.hidden, *view.private(mounts))
+    mounts = {mount.path: _bind(mount.path, mount.path, mount.writable) for mount in access.granted}
+    private = (*access.hidden, *view.private(mounts))
     for path in sorted({path.resolve() for path in private if os.path.exists(path)}):  # noqa: PTH110
-        for shown in (mount.path for mount in room.granted if path.is_relative_to(mount.path.resolve())):
+        for shown in (mount.path for mount in access.granted if path.is_relative_to(mount.path.resolve())):
             place = shown / path.relative_to(shown.resolve())
             empty = _mount("type=tmpfs", f"target={place}", "tmpfs-mode=755")
             mounts[place] = empty if path.is_dir() else _bind(Path(os.devnull), place, False)
@@ -94,30 +94,30 @@ class Docker:
         entries = (entry.partition("=") for entry in listed or ())
         return {"PATH": _DEFAULT_PATH} | {name: value for name, _, value in entries}
 
-    def prepare(self, room: Room, environment: Environment, lent: Mapping[Path, Path]) -> list[str]:
+    def prepare(self, access: Access, environment: Environment, lent: Mapping[Path, Path]) -> list[str]:
         """The start of a command that runs the job's container; the arguments of its `sh` follow.
 
         `lent` has more read-only folders, by their paths inside. Raises `DockerError`.
         """
         assert environment.image
         name = (
-            "dgl-job-" + hashlib.sha256(socket.gethostname().encode() + bytes(room.folder)).hexdigest()[:16]
+            "dgl-job-" + hashlib.sha256(socket.gethostname().encode() + bytes(access.folder)).hexdigest()[:16]
         )
-        handed_over = [str(path) for path in (*room.own, room.home)] if environment.user else []
+        handed_over = [str(path) for path in (*access.own, access.home)] if environment.user else []
         record = {"name": name, "image": environment.image, "handed_over": handed_over}
-        (room.folder / _RECORD).write_text(json.dumps(record), encoding="utf-8")
+        (access.folder / _RECORD).write_text(json.dumps(record), encoding="utf-8")
         if environment.user:
             self._give(handed_over, environment.user, environment.image)
         argv = [self.program, "run", "--rm", "--interactive", "--init=false", f"--name={name}", *_LIMITS]
         argv += [f"--user={environment.user or self._own_user}", "--label=dgl-runner"]
-        argv += [*_granted(room), _bind(room.scripts, room.scripts, False)]
-        argv += [_bind(folder, folder, True) for folder in (*room.own, room.home)]
+        argv += [*_granted(access), _bind(access.scripts, access.scripts, False)]
+        argv += [_bind(folder, folder, True) for folder in (*access.own, access.home)]
         argv += [_bind(source, target, False) for target, source in lent.items()]
         # An image from NVIDIA asks for all GPUs by itself, where theirs is the default runtime.
         argv += [
-            f'--gpus="device={",".join(room.gpus)}"' if room.gpus else "--env=NVIDIA_VISIBLE_DEVICES=void"
+            f'--gpus="device={",".join(access.gpus)}"' if access.gpus else "--env=NVIDIA_VISIBLE_DEVICES=void"
         ]
-        argv += [] if room.network else ["--network=none"]
+        argv += [] if access.network else ["--network=none"]
         argv += [f"--shm-size={environment.shm_size}"] if environment.shm_size else []
         return [*argv, "--entrypoint=sh", environment.image]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import dgl_runner
-from dgl_runner.isolation.room import Unusable
+from dgl_runner.isolation.access import Unusable
 
 SYSTEM = tuple(
     Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "etc", "sys", "nix", "snap")

@@ -39,32 +39,32 @@ class JobCache:
         # A build folder records its own path, which differs between slots.
         place = (str(workspace), *folders) if folders else ()
         owner = (job.assignment.source.repo, image or job.host.machine.python, *place)
-        self._shelves = (
-            [job.host.shelves.cache(given.key, scope, *owner) for scope in given.scopes] if given else []
+        self._entries = (
+            [job.host.cache_store.cache(given.key, scope, *owner) for scope in given.scopes] if given else []
         )
 
     def restore(self) -> None:
         """Before any of the job's code runs, and before anything else is put into the checkout."""
-        if not self._shelves:
+        if not self._entries:
             return
         job = self._job
         if self._workspace:
             self._sources = _survey(self._workspace, bool(self._folders), job.check)
-        for shelf in self._shelves:
+        for entry in self._entries:
             try:
-                with job.host.shelves.holding(shelf, job.check):
-                    if (shelf / _SOURCES).exists():
-                        self._copy_from(system.long_path(shelf))
+                with job.host.cache_store.holding(entry, job.check):
+                    if (entry / _SOURCES).exists():
+                        self._copy_from(system.long_path(entry))
                         return
             except (OSError, ValueError) as error:
                 job.log.note(f"The cache could not be restored: {error}")
                 return
 
-    def _copy_from(self, shelf: Path) -> None:
+    def _copy_from(self, entry: Path) -> None:
         job, workspace = self._job, self._workspace
         job.log.note("Restoring the cache")
-        before = json.loads((shelf / _SOURCES).read_bytes())
-        _copy(shelf / _TOOLS, system.long_path(job.cache), job.check)
+        before = json.loads((entry / _SOURCES).read_bytes())
+        _copy(entry / _TOOLS, system.long_path(job.cache), job.check)
         if workspace is None:
             return
         same = {
@@ -80,14 +80,14 @@ class JobCache:
             os.utime(workspace / name, ns=(before[name][1], before[name][1]))
             self._sources[name] = (before[name][0], before[name][1])
         for index, name in enumerate(self._folders):
-            if (kept := shelf / _FOLDERS / str(index)).is_dir() and paths.is_inside(
+            if (kept := entry / _FOLDERS / str(index)).is_dir() and paths.is_inside(
                 workspace / name, workspace
             ):
                 _copy(kept, workspace / name, job.check)
 
     def save(self) -> None:
         """Once the job's processes are gone, and its files have been read: they are moved, not copied."""
-        if not self._shelves:
+        if not self._entries:
             return
         job, fresh = self._job, system.long_path(self._job.folder / "saved")
         try:
@@ -109,10 +109,10 @@ class JobCache:
             if system.is_link(fresh / _TOOLS) or not _weigh(fresh, job.check_wanted):
                 return
             (fresh / _SOURCES).write_text(json.dumps(self._sources), encoding="utf-8")
-            with job.host.shelves.holding(shelf := self._shelves[0], job.check_wanted):
-                if shelf.exists():
-                    shelf.rename(replaced)
-                fresh.rename(shelf)
+            with job.host.cache_store.holding(entry := self._entries[0], job.check_wanted):
+                if entry.exists():
+                    entry.rename(replaced)
+                fresh.rename(entry)
         except (OSError, ValueError) as error:
             job.log.note(f"The cache was not saved: {error}")
 

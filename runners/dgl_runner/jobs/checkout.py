@@ -29,8 +29,8 @@ def check_out(job: Job, commits: Mapping[Path, str]) -> None:
         if shutil.which("git") is None:
             _unpack(job, commits)
             return
-        cache = job.host.shelves.git(source.repo, job.assignment.trusted)
-        with job.host.shelves.holding(cache, job.check):
+        cache = job.host.cache_store.git(source.repo, job.assignment.trusted)
+        with job.host.cache_store.holding(cache, job.check):
             _clone(job, cache, commits)
     except (GitError, OSError, PathError, Refused) as error:
         raise JobEnded("abandoned", f"The checkout failed: {error}") from error

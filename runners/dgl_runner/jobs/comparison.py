@@ -19,7 +19,7 @@ def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:
     if base_commit is None:
         raise JobEnded("error", "The service asked for a comparison without naming a base commit.")
     results = []
-    for part in split_by_room(work):
+    for part in split_by_isolation(work):
         try:
             results.append(_compare(job, part, base_commit))
         except JobEnded as ended:
@@ -32,7 +32,7 @@ def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:
     return worst
 
 
-def split_by_room(work: BenchmarkWork) -> list[BenchmarkWork]:
+def split_by_isolation(work: BenchmarkWork) -> list[BenchmarkWork]:
     """One driver runs in one container or sandbox, so suites that differ in that are measured apart."""
     groups: dict[object, list[BenchmarkSuite]] = {}
     for suite in work.suites:
@@ -64,10 +64,10 @@ def _compare(job: Job, work: BenchmarkWork, base_commit: str) -> Result:
     base = Checkout(path=job.folder / "base", commit=base_commit)
     head = Checkout(path=job.folder / "head", commit=job.assignment.source.commit)
     check_out(job, {side.path: side.commit for side in (base, head)})
-    room = work.suites[0] if work.suites else protocol.Environment()
-    cache = JobCache(job, room.image)
+    environment = work.suites[0] if work.suites else protocol.Environment()
+    cache = JobCache(job, environment.image)
     cache.restore()
-    inside = confine(job, room, [base.path, head.path], measures=True)
+    inside = confine(job, environment, [base.path, head.path], measures=True)
     plan = Plan(
         work=work,
         base=base,

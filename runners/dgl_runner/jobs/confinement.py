@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dgl_runner import system
 from dgl_runner.isolation import lent_python
+from dgl_runner.isolation.access import Access, Mount
 from dgl_runner.isolation.container import Container
 from dgl_runner.isolation.docker import DockerError
-from dgl_runner.isolation.room import Mount, Room
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.machine.gpus import VISIBLE_VARIABLE
 from dgl_runner.protocol import Environment
@@ -33,7 +33,7 @@ def confine(job: Job, environment: Environment, checkouts: Sequence[Path], measu
     """From here on `job.run` runs the job's code, which can write to `checkouts` and little else."""
     job.end_processes()
     host, trusted = job.host, job.assignment.trusted
-    room = Room(
+    access = Access(
         job.folder,
         own=[*checkouts, job.scratch, job.cache],
         scripts=job.scripts,
@@ -42,32 +42,32 @@ def confine(job: Job, environment: Environment, checkouts: Sequence[Path], measu
         gpus=[gpu.uuid for gpu in job.gpus],
         network=environment.network and (host.network == "all" or (host.network == "trusted" and trusted)),
     )
-    for folder in (room.home, room.tmp, job.scratch):
+    for folder in (access.home, access.tmp, job.scratch):
         remove(folder)
         folder.mkdir()
     for folder in (job.scripts, job.cache):
         folder.mkdir(exist_ok=True)
     # For none, not the empty text, which Windows takes for an absent variable.
     has_gpus = host.machine.gpus or VISIBLE_VARIABLE in os.environ
-    gpus = {VISIBLE_VARIABLE: ",".join(room.gpus) or "-1"} if has_gpus else {}
+    gpus = {VISIBLE_VARIABLE: ",".join(access.gpus) or "-1"} if has_gpus else {}
     if job.gpus:
         job.log.note(f"Using {', '.join(gpu.name for gpu in job.gpus)}, with driver {job.gpus[0].driver}")
     if environment.image:
         launcher = job.scripts / "runner-python"
-        variables = _enter_container(job, environment, room, lent_python.lend(launcher) if measures else {})
+        variables = _enter_container(job, environment, access, lent_python.lend(launcher) if measures else {})
         return Inside(variables | gpus, None, str(launcher))
     variables = dict(host.machine.inherited)
     if host.machine.sandbox:
-        job.use(system.ProcessTree(job.folder, job.lease.alarm, host.machine.sandbox.wrapper(room)))
+        job.use(system.ProcessTree(job.folder, job.lease.alarm, host.machine.sandbox.wrapper(access)))
         variables["HOME"] = str(host.machine.sandbox.home)
         variables.pop("TMPDIR", None)
-    elif not room.network:
+    elif not access.network:
         raise JobEnded("error", "The job must run without a network, and this runner has no sandbox.")
     return Inside(variables | gpus, host.machine.python, sys.executable)
 
 
 def _enter_container(
-    job: Job, environment: Environment, room: Room, lent: dict[Path, Path]
+    job: Job, environment: Environment, access: Access, lent: dict[Path, Path]
 ) -> dict[str, str]:
     docker, image = job.host.machine.docker, environment.image
     assert image
@@ -83,7 +83,7 @@ def _enter_container(
     said = bytearray()
     try:
         container = Container(
-            docker.prepare(room, environment, lent), functools.partial(docker.release, job.folder)
+            docker.prepare(access, environment, lent), functools.partial(docker.release, job.folder)
         )
         job.use(container)
         container.run(["sh", "-c", ""], Path("/"), {}, said.extend, job.check)
@@ -92,5 +92,5 @@ def _enter_container(
         raise JobEnded("error", f"A container of {image} cannot be started: {cause}") from error
     # Python asks for USER where its user has no name, as the runner's has none in most images.
     user = (environment.user or "job").partition(":")[0]
-    own = {"HOME": str(room.home), "USER": user, "LOGNAME": user}
+    own = {"HOME": str(access.home), "USER": user, "LOGNAME": user}
     return variables | own | dict(job.host.machine.passed) | system.JOB_VARIABLES

@@ -24,7 +24,7 @@ def _name(*key: str) -> str:
     return hashlib.sha256("\0".join(key).encode(errors="replace")).hexdigest()[:_NAME_CHARS]
 
 
-class Shelves:
+class CacheStore:
     def __init__(self, work_dir: Path) -> None:
         self._git, self._caches = work_dir / "git", work_dir / "caches"
         self._held: set[Path] = set()
@@ -37,46 +37,46 @@ class Shelves:
         return self._caches / _name(*key)
 
     @contextlib.contextmanager
-    def holding(self, shelf: Path, check: Callable[[], None]) -> Iterator[None]:
+    def holding(self, entry: Path, check: Callable[[], None]) -> Iterator[None]:
         """Keeps other jobs and the eviction away. `check` raises to end the wait for that."""
-        while not self._take(shelf, timeout=0.1):
+        while not self._take(entry, timeout=0.1):
             check()
         try:
             # Private, since a job's files may be anything, set-user-id programs too.
-            shelf.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             yield
         finally:
             with contextlib.suppress(OSError):
-                os.utime(shelf)
-            self._give_back(shelf)
+                os.utime(entry)
+            self._give_back(entry)
 
     def evict(self, short_of_room: Callable[[], object]) -> None:
         """Remove those long unused, then more while room is short: the least recently used first."""
         oldest_kept = time.time() - MAX_IDLE_DAYS * 86400
-        for shelves in (self._caches.glob(_ANY_NAME), self._git.glob(f"*trusted/{_ANY_NAME}.git")):
-            for used, shelf in sorted((_last_used(shelf), shelf) for shelf in shelves):
-                if (used < oldest_kept or short_of_room()) and self._take(shelf, timeout=0):
+        for entries in (self._caches.glob(_ANY_NAME), self._git.glob(f"*trusted/{_ANY_NAME}.git")):
+            for used, entry in sorted((_last_used(entry), entry) for entry in entries):
+                if (used < oldest_kept or short_of_room()) and self._take(entry, timeout=0):
                     try:
-                        remove(shelf)
+                        remove(entry)
                     except OSError as error:
-                        _log.warning("Could not remove the cache %s: %s", shelf, error)
+                        _log.warning("Could not remove the cache %s: %s", entry, error)
                     finally:
-                        self._give_back(shelf)
+                        self._give_back(entry)
 
-    def _take(self, shelf: Path, timeout: float) -> bool:
+    def _take(self, entry: Path, timeout: float) -> bool:
         with self._changed:
-            if free := self._changed.wait_for(lambda: shelf not in self._held, timeout):
-                self._held.add(shelf)
+            if free := self._changed.wait_for(lambda: entry not in self._held, timeout):
+                self._held.add(entry)
             return free
 
-    def _give_back(self, shelf: Path) -> None:
+    def _give_back(self, entry: Path) -> None:
         with self._changed:
-            self._held.remove(shelf)
+            self._held.remove(entry)
             self._changed.notify_all()
 
 
-def _last_used(shelf: Path) -> float:
+def _last_used(entry: Path) -> float:
     try:
-        return shelf.stat().st_mtime
+        return entry.stat().st_mtime
     except OSError:
         return time.time()

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from dgl_runner import protocol, system
 from dgl_runner.isolation import bubblewrap
+from dgl_runner.isolation.access import Mount, Unusable
 from dgl_runner.isolation.docker import Docker
-from dgl_runner.isolation.room import Mount, Unusable
 from dgl_runner.machine import gpus
-from dgl_runner.machine.cache_store import Shelves
+from dgl_runner.machine.cache_store import CacheStore
 from dgl_runner.machine.work_dir import WorkDir
 from dgl_runner.workspace.variables import SetupError, find_interpreter, inherited_variables, passed_variables
 
@@ -96,7 +96,7 @@ def survey(python: str | None, pass_env: Sequence[str], sandbox: Use, docker: Us
 class Host:
     url: str
     work_dir: WorkDir
-    shelves: Shelves
+    cache_store: CacheStore
     machine: Machine
     mounts: Sequence[Mount]
     hidden: Sequence[Path]

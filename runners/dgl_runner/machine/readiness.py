@@ -16,18 +16,18 @@ def missing_gpus(wanted: list[gpus.Gpu]) -> str | None:
     return None
 
 
-class Fitness:
+class Readiness:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._due = {"disk": 0.0, "gpus": 0.0}
         self._gpu_fault: str | None = None
 
-    def hindrance(self) -> str | None:
+    def pause_reason(self) -> str | None:
         """Why it should take none, after doing what it can about that."""
         host = self._host
         if self._shortage() and self._is_due("disk"):
             host.clean()
-            host.shelves.evict(self._shortage)
+            host.cache_store.evict(self._shortage)
         if host.gpus_in_doubt.is_set() and (not self._gpu_fault or self._is_due("gpus")):
             self._gpu_fault = missing_gpus(list(host.machine.gpus))
             if not self._gpu_fault:

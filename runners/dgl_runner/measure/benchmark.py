@@ -34,7 +34,7 @@ class Benchmark:
     unit: str | None = None
     """Of the values that it reports for itself. None where the driver times it."""
     higher_is_better: bool | None = None
-    """Until the rehearsal, only what the suite's settings say."""
+    """Until the warm-up, only what the suite's settings say."""
     digests: list[dict[Side, str]] = field(default_factory=list)
     """Of its output, for each pair."""
     results_changed: bool = False
@@ -48,12 +48,12 @@ class Benchmark:
     def most_pairs(self) -> int:
         """As far as is known by now."""
         goes_on = len(self.pairs) > stats.USUAL_PAIRS or (self.finding is not None and self.finding.leans)
-        return stats.LOOKS[-1] if goes_on else min(stats.USUAL_PAIRS, stats.LOOKS[-1])
+        return stats.CHECKS[-1] if goes_on else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
 
     def settle(self, verdict: Verdict, message: str = "") -> None:
         self.verdict, self.message = verdict, message
 
-    def rehearsed(self, turn: Turn, no_base: str | None) -> None:
+    def warmed_up(self, turn: Turn, no_base: str | None) -> None:
         """`no_base` says why the base took no part, if it did not."""
         self.pace = turn.pace
         if head := turn.problems.get("head"):
@@ -83,9 +83,9 @@ class Benchmark:
             self.pairs.append(turn.samples)
             self.digests.append(turn.digests)
 
-    def look(self, alpha: float, threshold: float) -> None:
-        """Judge it, if a look is planned at this number of pairs."""
-        if self.verdict is None and len(self.pairs) in stats.LOOKS:
+    def check(self, alpha: float, threshold: float) -> None:
+        """Judge it, if a check is planned at this number of pairs."""
+        if self.verdict is None and len(self.pairs) in stats.CHECKS:
             verdict = self._judge(alpha, threshold)
             if verdict != "inconclusive":
                 self.settle(verdict)
@@ -95,7 +95,7 @@ class Benchmark:
                 )
 
     def cut_short(self, alpha: float, threshold: float) -> None:
-        """The budget is spent: a last look takes the place of the next planned one."""
+        """The budget is spent: a last check takes the place of the next planned one."""
         if self.verdict is None:
             count = len(self.pairs)
             verdict = self._judge(alpha, threshold) if count >= stats.FEWEST_PAIRS else "inconclusive"

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 
 from dgl_runner.measure import causes, direction, files, selection, stats
 from dgl_runner.measure.benchmark import Benchmark, plain
-from dgl_runner.measure.forking import Incubators
+from dgl_runner.measure.forking import ForkServers
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
 from dgl_runner.measure.progress import Progress
 from dgl_runner.measure.sides import SIDES, Sites
@@ -31,8 +31,8 @@ def compare(plan: Plan, say: Say) -> Result:
     """Measure the head against the base. Whatever the suites do, the answer is a `Result`."""
     began = time.monotonic()
     try:
-        with _surveyed(plan, say) as (runs, incubators):
-            _measure(runs, incubators, say)
+        with _surveyed(plan, say) as (runs, fork_servers):
+            _measure(runs, fork_servers, say)
             causes.check_digests(runs, say)
             if plan.work.profile:
                 causes.profile_slowdowns(runs, say)
@@ -98,7 +98,7 @@ def _resolved(plan: Plan) -> Plan:
 
 
 @contextmanager
-def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators]]:
+def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], ForkServers]]:
     """The suites, set up and with their selected benchmarks. No process outlives this."""
     plan, suites = _resolved(plan), _suites_to_open(plan)
     for suite in suites:
@@ -112,7 +112,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
         raise MeasureError(f"The head's benchmark files cannot be given to the base: {error}") from error
     with ExitStack() as cleanup:
         guard = cleanup.enter_context(closing(Guard()))
-        incubators = cleanup.enter_context(closing(Incubators(plan.scratch, guard)))
+        fork_servers = cleanup.enter_context(closing(ForkServers(plan.scratch, guard)))
         sites = Sites(plan, guard, cleanup, say)
         runs = [
             SuiteRun(
@@ -121,7 +121,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
                 {side: sites.get(suite, side) for side in SIDES},
                 plan.scratch,
                 guard,
-                incubators,
+                fork_servers,
                 say,
             )
             for suite, layout in zip(suites, layouts, strict=True)
@@ -143,7 +143,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Incubators
             run.survey()
             _direct(run, say)
         _select(plan, runs)
-        yield runs, incubators
+        yield runs, fork_servers
 
 
 def _direct(run: SuiteRun, say: Say) -> None:
@@ -188,21 +188,21 @@ def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
         raise MeasureError(f"{total:,} benchmarks were selected; the limit is {MAX_BENCHMARKS:,}.")
 
 
-def _measure(runs: Sequence[SuiteRun], incubators: Incubators, say: Say) -> None:
+def _measure(runs: Sequence[SuiteRun], fork_servers: ForkServers, say: Say) -> None:
     progress = Progress(runs, say)
     for run in runs:
         if run.open:
-            say(f"Rehearsing {count(len(run.open), 'benchmark')} of {run.suite.name}.")
-            run.rehearse(progress.rehearsing)
+            say(f"Warming up {count(len(run.open), 'benchmark')} of {run.suite.name}.")
+            run.warm_up(progress.warming_up)
     alpha = stats.error_rate(max(1, sum(len(run.open) for run in runs)))
     # The suites take turns, which spreads each benchmark's pairs over the whole time.
-    for pair in range(1, stats.LOOKS[-1] + 1):
+    for pair in range(1, stats.CHECKS[-1] + 1):
         for run in runs:
             run.measure(partial(progress.measuring, pair))
             for benchmark in run.open:
-                benchmark.look(alpha, run.suite.threshold)
+                benchmark.check(alpha, run.suite.threshold)
                 if run.budget_left <= 0:
                     benchmark.cut_short(alpha, run.suite.threshold)
-        progress.measuring(pair, force=pair == 1 or pair in stats.LOOKS)
-        if pair in stats.LOOKS and any(run.open for run in runs):
-            incubators.close()
+        progress.measuring(pair, force=pair == 1 or pair in stats.CHECKS)
+        if pair in stats.CHECKS and any(run.open for run in runs):
+            fork_servers.close()

@@ -1,6 +1,6 @@
-"""Pays for a heavy import seldom, by forking both sides' workers from one incubator. Linux only.
+"""Pays for a heavy import seldom, by forking both sides' workers from one fork server. Linux only.
 
-An incubator per side would be wrong: all of a side's workers would inherit the same luck, and more pairs
+A fork server per side would be wrong: all of a side's workers would inherit the same luck, and more pairs
 would only make the bias look more certain.
 """
 
@@ -29,7 +29,7 @@ _ANSWER_SECONDS = 300
 
 @dataclass
 class Recipe:
-    """What an incubator loads for one suite."""
+    """What a fork server loads for one suite."""
 
     python: str
     variables: dict[str, str]
@@ -72,11 +72,11 @@ def recipe_for(sites: Mapping[Side, Site], collected: Mapping[Side, Event]) -> R
     return recipe
 
 
-class IncubatorLost(Exception):
+class ForkServerLost(Exception):
     pass
 
 
-class _Incubator:
+class _ForkServer:
     def __init__(self, recipe: Recipe, scratch: Path, guard: Guard) -> None:
         self._guard = guard
         self.hash_seed = str(random.SystemRandom().randrange(1, 2**32))
@@ -84,7 +84,7 @@ class _Incubator:
         self._line.settimeout(_ANSWER_SECONDS)
         with theirs:
             self._process = subprocess.Popen(
-                [recipe.python, str(BOOT), "incubator", str(theirs.fileno())],
+                [recipe.python, str(BOOT), "fork_server", str(theirs.fileno())],
                 cwd=scratch,
                 env={
                     "PYTHONHASHSEED": self.hash_seed,
@@ -104,7 +104,7 @@ class _Incubator:
 
     def ask(self, descriptors: tuple[int, ...] = (), **order: object) -> Any:
         if self._lost:
-            raise IncubatorLost
+            raise ForkServerLost
         self._lost = True  # Until the answer is in: after Ctrl-C the next answer would be this one.
         data = json.dumps(order).encode() + b"\n"
         try:
@@ -113,7 +113,7 @@ class _Incubator:
             with self._line.makefile("rb") as answers:
                 answer = json.loads(answers.readline())
         except (OSError, ValueError) as error:
-            raise IncubatorLost from error
+            raise ForkServerLost from error
         self._lost = False
         return answer
 
@@ -134,17 +134,17 @@ class _Incubator:
 
 class _Forked:
     def __init__(
-        self, incubator: _Incubator, site: Site, import_path: list[str], log: IO[bytes], events: int
+        self, fork_server: _ForkServer, site: Site, import_path: list[str], log: IO[bytes], events: int
     ) -> None:
-        self._incubator = incubator
+        self._fork_server = fork_server
         their_input, orders = os.pipe()
         self.stdin: IO[bytes] | None = os.fdopen(orders, "wb")
         try:
-            self.pid: int = incubator.ask(
+            self.pid: int = fork_server.ask(
                 (their_input, log.fileno(), events),
                 do="fork",
                 folder=str(site.checkout),
-                variables={"PYTHONHASHSEED": incubator.hash_seed, **site.variables},
+                variables={"PYTHONHASHSEED": fork_server.hash_seed, **site.variables},
                 import_path=import_path,
             )
         except BaseException:
@@ -154,41 +154,41 @@ class _Forked:
             os.close(their_input)
 
     def poll(self) -> int | None:
-        with contextlib.suppress(IncubatorLost):
-            code: int | None = self._incubator.ask(do="poll", pid=self.pid)
+        with contextlib.suppress(ForkServerLost):
+            code: int | None = self._fork_server.ask(do="poll", pid=self.pid)
             return code
         return None
 
     def wait(self) -> None:
-        with contextlib.suppress(IncubatorLost):
-            self._incubator.ask(do="reap", pid=self.pid)
+        with contextlib.suppress(ForkServerLost):
+            self._fork_server.ask(do="reap", pid=self.pid)
 
 
-class Incubators:
+class ForkServers:
     """One for each distinct environment, shared by the suites that have it."""
 
     def __init__(self, scratch: Path, guard: Guard) -> None:
         self._scratch, self._guard = scratch, guard
-        self._live: dict[str, _Incubator] = {}
+        self._live: dict[str, _ForkServer] = {}
 
     def launch(self, recipe: Recipe) -> Launch | None:
         """None if this suite's workers must start afresh."""
         key = recipe.key()
         if key not in self._live:
-            self._live[key] = _Incubator(recipe, self._scratch, self._guard)
-        incubator = self._live[key]
+            self._live[key] = _ForkServer(recipe, self._scratch, self._guard)
+        fork_server = self._live[key]
         try:
-            if not incubator.load(recipe):
+            if not fork_server.load(recipe):
                 return None
-        except IncubatorLost:
+        except ForkServerLost:
             return None
 
         def launch(site: Site, log: IO[bytes], events: int) -> Process:
-            return _Forked(incubator, site, recipe.import_paths[site.side], log, events)
+            return _Forked(fork_server, site, recipe.import_paths[site.side], log, events)
 
         return launch
 
     def close(self) -> None:
-        """The next launch starts a new incubator, with a new hash seed and layout."""
+        """The next launch starts a new fork server, with a new hash seed and layout."""
         while self._live:
             self._live.popitem()[1].close()

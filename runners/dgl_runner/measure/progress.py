@@ -29,10 +29,10 @@ class Progress:
         self._said = time.monotonic()
         self._say(line)
 
-    def rehearsing(self) -> None:
+    def warming_up(self) -> None:
         if self._due():
             done = sum(b.seconds > 0 or b.verdict is not None for run in self._runs for b in run.benchmarks)
-            self._tell(f"Rehearsed {done:,} of {count(self._total, 'benchmark')}.")
+            self._tell(f"Warmed up {done:,} of {count(self._total, 'benchmark')}.")
 
     def measuring(self, pair: int, force: bool = False) -> None:
         undecided = sum(len(run.open) for run in self._runs) if force or self._due() else 0

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 from dgl_runner.protocol import Verdict
 
-LOOKS = (6, 12, 24, 48)
-"""After how many pairs a verdict may be reached. Looking after every pair would breed false alarms."""
+CHECKS = (6, 12, 24, 48)
+"""After how many pairs a verdict may be reached. Checking after every pair would breed false alarms."""
 USUAL_PAIRS = 24
 """Only a benchmark that leans towards a change goes on past this."""
 FEWEST_PAIRS = 4
-"""What a last look needs, when the budget ends before a planned one."""
+"""What a last check needs, when the budget ends before a planned one."""
 FALSE_ALARM_RATE = 0.05
 """For a whole comparison of identical code, whatever the number of benchmarks."""
 PLAIN_ERROR_RATE = 0.02
@@ -60,8 +60,8 @@ def _middle_mean(numbers: Iterable[float]) -> float:
 
 
 def error_rate(benchmarks: int) -> float:
-    """What one look at one benchmark may spend of the false-alarm rate."""
-    return FALSE_ALARM_RATE / (len(LOOKS) * benchmarks)
+    """What one check at one benchmark may spend of the false-alarm rate."""
+    return FALSE_ALARM_RATE / (len(CHECKS) * benchmarks)
 
 
 def _centre_and_reach(numbers: Sequence[float], alpha: float, grain: float) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""One suite within a comparison: finding its benchmarks, rehearsing them, and measuring them pair by pair."""
+"""One suite within a comparison: finding its benchmarks, warming them up, and measuring them pair by pair."""
 
 import random
 import sys
@@ -11,7 +11,7 @@ from pathlib import Path
 from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.files import Layout
-from dgl_runner.measure.forking import IncubatorLost, Incubators, Recipe, recipe_for
+from dgl_runner.measure.forking import ForkServerLost, ForkServers, Recipe, recipe_for
 from dgl_runner.measure.pairs import Pair, Problem, Turn
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.sides import Site
@@ -45,11 +45,11 @@ class SuiteRun:
         sites: Mapping[Side, Site],
         scratch: Path,
         guard: Guard,
-        incubators: Incubators,
+        fork_servers: ForkServers,
         say: Callable[[str], None],
     ) -> None:
         self.suite, self._say = suite, say
-        self._sites, self._scratch, self._guard, self._incubators = sites, scratch, guard, incubators
+        self._sites, self._scratch, self._guard, self._fork_servers = sites, scratch, guard, fork_servers
         self.benchmarks: list[Benchmark] = []
         self.unreadable: list[Benchmark] = []
         """What stands in for the head's modules that gave no benchmarks, or for the whole suite."""
@@ -138,33 +138,33 @@ class SuiteRun:
                     f"Suite `{self.suite.name}` lists `{package}` in `imports`, but cannot import it."
                 )
 
-    def rehearse(self, progress: Callable[[], None]) -> None:
+    def warm_up(self, progress: Callable[[], None]) -> None:
         """Run everything once and keep no sample: this fills caches on disk, and finds paces and failures."""
         both = [benchmark for benchmark in self.open if benchmark.name not in self._no_base]
         alone = [benchmark for benchmark in self.open if benchmark.name in self._no_base]
-        self._rehearse(both, self._sites, progress)
+        self._warm_up(both, self._sites, progress)
         recipe, self._recipe = self._recipe, None
         forks, self._forks = self._forks, False
         if (recipe is not None or forks) and (failed := [b for b in both if b.verdict == "failed"]):
             # A fork is not quite a fresh process. Only a failure that also happens in a fresh one counts.
-            self._rehearse(failed, self._sites, progress)
+            self._warm_up(failed, self._sites, progress)
             if cured := next((benchmark for benchmark in failed if benchmark.verdict != "failed"), None):
                 recipe, forks = None, False
                 self._tell_of_fresh_starts(f"`{cured.full_name}` fails only in a forked process")
         head: dict[Side, Site] = {"head": self._sites["head"]}
         if forks:
             self._forks = True
-            self._rehearse(alone, head, progress)
+            self._warm_up(alone, head, progress)
             self._forks, alone = False, [benchmark for benchmark in alone if benchmark.verdict == "failed"]
-        self._rehearse(alone, head, progress)
+        self._warm_up(alone, head, progress)
         self._recipe, self._forks = recipe, forks
 
-    def _rehearse(
+    def _warm_up(
         self, chosen: list[Benchmark], sites: Mapping[Side, Site], progress: Callable[[], None]
     ) -> None:
         for benchmark, turn in self._turns(chosen, sites):
             benchmark.verdict, benchmark.message = None, ""
-            benchmark.rehearsed(turn, self._no_base.get(benchmark.name))
+            benchmark.warmed_up(turn, self._no_base.get(benchmark.name))
             progress()
 
     def measure(self, progress: Callable[[], None]) -> None:
@@ -226,8 +226,8 @@ class SuiteRun:
     def _start(self, sites: Mapping[Side, Site], names: Sequence[str], job: Event) -> Pair:
         job = {**self._adapter, **job, "forks": self._forks}
         if self._recipe is not None:
-            with suppress(IncubatorLost):
-                if forked := self._incubators.launch(self._recipe):
+            with suppress(ForkServerLost):
+                if forked := self._fork_servers.launch(self._recipe):
                     if not (pair := self._start_with(forked, sites, names, job)).lost:
                         return pair
                     pair.close()

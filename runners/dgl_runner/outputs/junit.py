@@ -206,7 +206,7 @@ def _seconds(text: str) -> float | None:
 
 
 def _message(elements: list[Element], output: str) -> str:
-    """For each of the first few failures, its own message and then the telling part of its text."""
+    """For each of the first few failures, its own message and then the relevant part of its text."""
     elements = elements[:_MAX_FAILURES]
     room = protocol.MAX_MESSAGE_CHARS // max(1, len(elements)) - 2
     parts = []

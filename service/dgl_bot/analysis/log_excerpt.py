@@ -9,13 +9,13 @@ TAIL_BYTES = 256 * 1024
 _MAX_LINES = 30
 _MAX_LINE_CHARS = 240
 _LAST_LINES = 8
-_TELLING = re.compile(
+_ERROR_LINE = re.compile(
     r"(?i:\b(?:error|fatal|panic|failed|failure)\b)|(?:Error|Exception):|^Traceback|^E {3}"
     r"|Segmentation fault|undefined reference|not found|No such file|\*\*\*|:\d+:\d+:? |^[A-Z]+\d{3} "
 )
 
 
-def telling_lines(tail: bytes) -> str:
+def error_excerpt(tail: bytes) -> str:
     """The last command's output: all of it if it is short, else its first errors and its end."""
     text = ESCAPES.sub(b"", tail).decode(errors="replace")
     # A progress bar rewrites its line; only the last state was ever seen.
@@ -27,7 +27,7 @@ def telling_lines(tail: bytes) -> str:
         return "\n".join(lines)
     chosen = {0, *range(len(lines) - _LAST_LINES, len(lines))}
     for index, line in enumerate(lines):
-        if _TELLING.search(line) and len(chosen) <= _MAX_LINES - 4:
+        if _ERROR_LINE.search(line) and len(chosen) <= _MAX_LINES - 4:
             chosen.update(range(max(0, index - 1), min(len(lines), index + 3)))
     shown = []
     for index in sorted(chosen):

@@ -115,7 +115,7 @@ def give_up(change: Change, job: Job, reason: Reason, message: str) -> None:
 
 
 def lose(change: Change, attempt: Attempt, cause: str, status: AttemptStatus = "lost") -> None:
-    """The attempt came to nothing through no fault of the code: try again, a bounded number of times."""
+    """The attempt was lost through no fault of the code: try again, a bounded number of times."""
     _end_attempt(change, attempt, status)
     if len(attempt.job.attempts) >= MAX_ATTEMPTS:
         _settle(change, attempt.job, "error", "lost", causes.attempts_lost(MAX_ATTEMPTS, cause))

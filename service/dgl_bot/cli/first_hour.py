@@ -38,10 +38,10 @@ def init(
     from dgl_bot.config import pipeline as pipeline_file
     from dgl_bot.config import settings as settings_file
     from dgl_bot.tools.init import pipeline, settings, writing
-    from dgl_bot.tools.init.checkout import Checkout, StarterError
+    from dgl_bot.tools.init.checkout import Checkout, InitError
 
     public_url = public_url and public_url.strip().rstrip("/")
-    with failing_on(StarterError):
+    with failing_on(InitError):
         checkout = Checkout(Path.cwd())
         made = {}
         if only != File.SETTINGS:
@@ -104,7 +104,7 @@ def doctor(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Check the set-up, and say how to mend what is wrong. Exits with 1 if there is a problem."""
+    """Check the set-up, and say how to fix what is wrong. Exits with 1 if there is a problem."""
     from dgl_bot.cli import terminal
     from dgl_bot.cli.remote.client import ServiceError
     from dgl_bot.cli.remote.connection import DEFAULT_URL, read_token

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Row, bindparam, or_, select, update
 from sqlalchemy.orm import Session, joinedload
 
-from dgl_bot.analysis.log_excerpt import TAIL_BYTES, telling_lines
+from dgl_bot.analysis.log_excerpt import TAIL_BYTES, error_excerpt
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.dispatch import results
@@ -131,6 +131,6 @@ def _excerpt(bot: Bot, attempt_id: int) -> str:
         size = session.scalar(select(Attempt.log_size).filter_by(id=attempt_id)) or 0
         keys = chunks.chunk_keys(session, attempt_id, size - TAIL_BYTES)
     try:
-        return telling_lines(b"".join(chunks.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
+        return error_excerpt(b"".join(chunks.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
     except OSError:  # the result matters more than its explanation
         return ""

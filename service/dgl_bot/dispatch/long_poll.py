@@ -38,13 +38,13 @@ async def claim(
             outcome = await to_thread.run_sync(claims.claim, bot, token, request)
             if isinstance(outcome, Assignment):
                 return outcome
-            if loop.time() >= deadline or not await _sit(bot, _Waiter(outcome, request), deadline):
+            if loop.time() >= deadline or not await _wait(bot, _Waiter(outcome, request), deadline):
                 break
             was_called = True
         return None
     finally:
-        if was_called and bot in _rooms:  # there may be more jobs, or this runner did not take its own
-            _rooms[bot].woken.set()
+        if was_called and bot in _waiting:  # there may be more jobs, or this runner did not take its own
+            _waiting[bot].woken.set()
 
 
 @dataclass(eq=False)
@@ -54,22 +54,22 @@ class _Waiter:
     called: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-async def _sit(bot: Bot, waiter: _Waiter, deadline: float) -> bool:
+async def _wait(bot: Bot, waiter: _Waiter, deadline: float) -> bool:
     """Whether it was called in time."""
-    room = _rooms.get(bot) or _rooms.setdefault(bot, _Room(bot))
-    room.waiters[waiter] = None
+    claims_waiting = _waiting.get(bot) or _waiting.setdefault(bot, _WaitingClaims(bot))
+    claims_waiting.waiters[waiter] = None
     # A job may have come between the claim and now.
-    asyncio.get_running_loop().call_later(_AFTER_A_MISS, room.woken.set)
+    asyncio.get_running_loop().call_later(_AFTER_A_MISS, claims_waiting.woken.set)
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await waiter.called.wait()
         return waiter.called.is_set()
     finally:
-        del room.waiters[waiter]
+        del claims_waiting.waiters[waiter]
 
 
-class _Room:
+class _WaitingClaims:
     """Lasts for as long as anyone waits."""
 
     def __init__(self, bot: Bot) -> None:
@@ -77,9 +77,9 @@ class _Room:
         self.waiters: dict[_Waiter, None] = {}
         """Longest waiting first."""
         self.woken = asyncio.Event()
-        self._usher = asyncio.create_task(self._usher_all())
+        self._task = asyncio.create_task(self._wake_as_jobs_come())
 
-    async def _usher_all(self) -> None:
+    async def _wake_as_jobs_come(self) -> None:
         wakeups, loop = self._bot.wakeups, asyncio.get_running_loop()
         try:
             with wakeups.calling(queue.JOBS_TOPIC, lambda: loop.call_soon_threadsafe(self.woken.set)):
@@ -93,7 +93,7 @@ class _Room:
                     for waiter in uncalled:
                         waiter.called.set()
         finally:
-            del _rooms[self._bot]
+            del _waiting[self._bot]
 
     def _choose(self, waiters: list[_Waiter]) -> list[_Waiter]:
         """One for the first job of each queue."""
@@ -120,4 +120,4 @@ class _Room:
         return chosen
 
 
-_rooms: dict[Bot, _Room] = {}
+_waiting: dict[Bot, _WaitingClaims] = {}

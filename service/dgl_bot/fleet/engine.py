@@ -14,7 +14,7 @@ class EngineError(Exception):
     def __init__(self, message: str, permanent: bool = False) -> None:
         super().__init__(message)
         self.permanent = permanent
-        """Whether it takes an operator to mend."""
+        """Whether it takes an operator to fix."""
 
 
 @dataclass(frozen=True)

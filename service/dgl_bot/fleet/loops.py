@@ -70,7 +70,7 @@ class Fleet:
             is_busy = visits.visit(self._bot, site, self._engines[site.id])
         except EngineError as error:
             log.warning("a site cannot be visited", site=site.address, error=str(error.__cause__ or error))
-            self._engines.pop(site.id, None)  # so that mended credentials are read
+            self._engines.pop(site.id, None)  # so that fixed credentials are read
             live = visits.live_at(self._bot, site)
             for machine in live:
                 if not machine.launched_at:

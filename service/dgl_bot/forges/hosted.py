@@ -99,7 +99,7 @@ class HostedForge(ABC):
         try:
             response = self._client.get(f"/repos/{self._name}/pulls/{number}", self._token())
         except NotFoundError:
-            self.repository()  # a token without access gets 404 too, and that can be mended
+            self.repository()  # a token without access gets 404 too, and that can be fixed
             raise
         return payloads.Pull.model_validate(response.json()).normalised(forge_time(response))
 

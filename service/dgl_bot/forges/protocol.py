@@ -80,7 +80,7 @@ class ForgeError(Exception):
 
 
 class UnavailableError(ForgeError):
-    """The same call may work later: an outage, a rate limit, or a token that the operator can mend."""
+    """The same call may work later: an outage, a rate limit, or a token that the operator can fix."""
 
     def __init__(self, message: str, retry_after: float | None = None, is_denial: bool = False) -> None:
         super().__init__(message)

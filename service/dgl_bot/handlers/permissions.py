@@ -9,7 +9,7 @@ from dgl_bot.forges.protocol import PullRequest, UnavailableError
 
 class Rank(IntEnum):
     UNKNOWN = -1
-    """The forge will not say. Waiting for that to be mended would hold the pull request up in silence."""
+    """The forge will not say. Waiting for that to be fixed would hold the pull request up in silence."""
     ANYONE = 0
     DEVELOPER = 1
     ADMIN = 2

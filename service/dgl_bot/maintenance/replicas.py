@@ -20,7 +20,7 @@ from dgl_bot.store.models.replicas import ABSENT
 
 BEAT = 3
 GONE = 45
-"""After so long its work in hand is taken over. A call to a forge that it had begun has timed out by then."""
+"""After so long its work is taken over. A call to a forge that it had begun has timed out by then."""
 _LOCK = "replicas"
 
 log = structlog.get_logger()

@@ -58,7 +58,7 @@ def _taking(table: Any) -> Executable:
 
 
 @cache
-def _putting_down(table: Any) -> Executable:
+def _releasing(table: Any) -> Executable:
     """Changes nothing if the row has been taken over."""
     columns = table.__table__.c
     is_own = (columns.tries == bindparam("own_try"), columns.holder.is_not(None))
@@ -70,7 +70,7 @@ def write_if_held(
 ) -> bool:
     """False if that try at the row is over, or another replica has taken it over."""
     values |= {"own_id": row_id, "own_try": tries}
-    return connection.execute(_putting_down(table), values).rowcount > 0
+    return connection.execute(_releasing(table), values).rowcount > 0
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Worker(Generic[Row]):
     """Called, under the lock of the row's lane, when it has failed for good or for some minutes."""
     overtaken: Callable[[Change, Row], None] | None = None
     """Called when a row was handled here although another replica had taken it over."""
-    _in_hand: set[tuple[int, int]] = field(default_factory=set)
+    _in_progress: set[tuple[int, int]] = field(default_factory=set)
 
     def recover(self) -> None:
         """Frees the rows of replicas that are gone, and those that this one dropped in a database outage."""
@@ -96,7 +96,7 @@ class Worker(Generic[Row]):
             ).all()
             others = set(session.scalars(select(Replica.name))) - {self.bot.replica} if held else set()
         for row_id, tries, holder in held:
-            if holder not in others and (row_id, tries) not in self._in_hand:
+            if holder not in others and (row_id, tries) not in self._in_progress:
                 with self.bot.db.write_rows() as connection:
                     due = at_once(self.bot.clock())
                     write_if_held(connection, table, row_id, tries, holder=None, not_before=due)
@@ -107,9 +107,9 @@ class Worker(Generic[Row]):
         if row is None:
             return False
         try:
-            self._put_down(row, self._attempt(row))
+            self._release(row, self._attempt(row))
         finally:
-            self._in_hand.discard((row.id, row.tries))
+            self._in_progress.discard((row.id, row.tries))
         return True
 
     def _take(self) -> Row | None:
@@ -117,7 +117,7 @@ class Worker(Generic[Row]):
             return None
         row: Row | None = None
         try:
-            # Should a power cut undo the taking or the putting down, the row is merely handled again.
+            # Should a power cut undo the taking or the releasing, the row is merely handled again.
             with self.bot.db.write_rows(durably=False) as connection:
                 now = self.bot.clock()
                 values = {"now": now, "until": now + _LONGEST_HANDLING, "replica": self.bot.replica}
@@ -125,10 +125,10 @@ class Worker(Generic[Row]):
                     _taking(self.table.__table__), values | {"repos": repos}
                 ).first():
                     row = self.table(**found._asdict())
-                    self._in_hand.add((row.id, row.tries))
+                    self._in_progress.add((row.id, row.tries))
         except Exception:
             if row:  # the commit may have gone through
-                self._in_hand.discard((row.id, row.tries))
+                self._in_progress.discard((row.id, row.tries))
             raise
         return row
 
@@ -154,7 +154,7 @@ class Worker(Generic[Row]):
             raise UnavailableError("another replica has taken this over")
 
     @retried
-    def _put_down(self, row: Row, failure: Exception | None) -> None:
+    def _release(self, row: Row, failure: Exception | None) -> None:
         row.holder, row.state, row.error = None, "done", None
         if failure:
             with self.bot.change(row.lane if self.tell else locks.ROWS) as change:

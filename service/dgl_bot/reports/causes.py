@@ -71,7 +71,7 @@ def runner_restarted(name: str) -> str:
 
 
 def attempts_lost(count: int, last_cause: str) -> str:
-    return f"{count} attempts came to nothing. The last one: {last_cause}"
+    return f"{count} attempts were lost. The last one: {last_cause}"
 
 
 def no_base(branch: str) -> str:

@@ -148,7 +148,7 @@ def gave_up(name: str, cause: str | None) -> str:
     opening = "An event on this pull request could not be handled, after several tries."
     detail = md.block(cause, 1000) if cause else "The service's log has the cause."
     return md.paragraphs(
-        [opening, detail, f"Comment `@{name}`, or give your command again, once that is mended."]
+        [opening, detail, f"Comment `@{name}`, or give your command again, once that is fixed."]
     )
 
 

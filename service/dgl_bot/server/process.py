@@ -74,7 +74,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 @contextmanager
 def _alone(data_dir: Path) -> Iterator[None]:
-    """A second service would take the first one's work in hand for work that a crash had left."""
+    """A second service would take the first one's work in progress for work that a crash had left."""
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         held = FileLock(data_dir / "serve.lock").acquire(timeout=_HANDOVER)

@@ -24,7 +24,7 @@ _MAX_MATCHES = 200
 _MAX_SEARCH_CHARS = 200
 _LEAD_IN = 20
 """Lines that are read before a window for the colour that they leave on."""
-_MOST_TELLING = ("failed", "error", "running", "cancelled", "succeeded")
+_SHOWN_FIRST = ("failed", "error", "running", "cancelled", "succeeded")
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def _window(session: Session, blobs: Blobs, attempt: Attempt, start: int | None)
     return _Window(first, shown[:WINDOW], len(shown) <= WINDOW)
 
 
-def _most_telling(build: Build) -> Job | None:
-    ranked = (job for status in _MOST_TELLING for job in build.jobs if job.status == status)
+def _shown_first(build: Build) -> Job | None:
+    ranked = (job for status in _SHOWN_FIRST for job in build.jobs if job.status == status)
     return next((job for job in ranked if job.last_attempt), build.jobs[0] if build.jobs else None)
 
 
@@ -68,7 +68,7 @@ def log_page(
     blobs, words = view.bot.blobs, q.replace("\n", " ").replace("\r", " ")
     with view.bot.db.read() as session:
         build = view.caller.build(session, build_id)
-        job = stages.named(build, stage) if stage else _most_telling(build)
+        job = stages.named(build, stage) if stage else _shown_first(build)
         number, shown = stages.numbered(job, attempt) if job else (1, None)
         window, matches, more = _Window(), None, None
         if shown and words:

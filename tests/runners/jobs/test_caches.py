@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from dgl_runner.machine.cache_store import MAX_IDLE_DAYS, Shelves
+from dgl_runner.machine.cache_store import MAX_IDLE_DAYS, CacheStore
 from dgl_runner.machine.work_dir import WorkDir
 from dgl_runner.protocol import Cache
 from tests.runners.fake_service import until
@@ -98,9 +98,9 @@ def test_links_lead_a_cache_nowhere(served, run, tmp_path):
 
 
 def test_eviction_takes_the_stale_then_the_oldest_and_spares_what_is_in_use(tmp_path):
-    shelves = Shelves(tmp_path)
+    cache_store = CacheStore(tmp_path)
     days = {"stale": MAX_IDLE_DAYS + 1, "held": 3, "old": 2, "new": 1}
-    paths = {name: shelves.cache(name) for name in days} | {"git": shelves.git("a/b", True)}
+    paths = {name: cache_store.cache(name) for name in days} | {"git": cache_store.git("a/b", True)}
     for name, path in paths.items():
         path.mkdir(parents=True)
         os.utime(path, (0, time.time() - days.get(name, 5) * 86400))
@@ -108,22 +108,27 @@ def test_eviction_takes_the_stale_then_the_oldest_and_spares_what_is_in_use(tmp_
     def left():
         return [name for name, path in paths.items() if path.exists()]
 
-    shelves.evict(lambda: False)
+    cache_store.evict(lambda: False)
     assert left() == ["held", "old", "new", "git"]
-    with shelves.holding(paths["held"], lambda: None):
-        shelves.evict(lambda: len(left()) > 3)
+    with cache_store.holding(paths["held"], lambda: None):
+        cache_store.evict(lambda: len(left()) > 3)
     assert left() == ["held", "new", "git"]
 
 
 def test_what_else_the_work_folder_holds_is_never_deleted(tmp_path):
-    shelves, work_dir = Shelves(tmp_path), WorkDir(tmp_path)
-    own = [shelves.cache("a"), shelves.git("a/b", True), shelves.git("a/b", False), tmp_path / "dgl-job-12"]
+    cache_store, work_dir = CacheStore(tmp_path), WorkDir(tmp_path)
+    own = [
+        cache_store.cache("a"),
+        cache_store.git("a/b", True),
+        cache_store.git("a/b", False),
+        tmp_path / "dgl-job-12",
+    ]
     foreign = [
         tmp_path / name for name in ("git/thesis/src", "git/lab/tool.git", "caches/pip", "dgl-job-notes")
     ]
     for path in own + foreign:
         path.mkdir(parents=True)
         os.utime(path, (0, 0))
-    shelves.evict(lambda: True)
+    cache_store.evict(lambda: True)
     work_dir.clean(lambda folder: None)
     assert [path for path in own + foreign if path.exists()] == foreign

@@ -91,11 +91,11 @@ def test_a_broken_cache_is_rebuilt(served, damage):
     (cache,) = (served.runner.work_dir / "git/trusted").iterdir()
     damage(cache, served.repository.git("rev-parse", "HEAD:old"))
     served.repository.commit({"new": damage.__name__})
-    broken, mended = served.stage("cat old"), served.stage("true")
+    broken, fixed = served.stage("cat old"), served.stage("true")
     assert (broken.wait().outcome, broken.output) == ("succeeded", [damage.__name__])
     assert "fetched afresh" in broken.text
-    assert mended.wait().outcome == "succeeded"
-    assert "fetched afresh" not in mended.text
+    assert fixed.wait().outcome == "succeeded"
+    assert "fetched afresh" not in fixed.text
 
 
 def test_a_checkout_outlasts_a_short_outage(served):

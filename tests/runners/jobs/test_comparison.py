@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from dgl_runner.jobs.comparison import split_by_room
+from dgl_runner.jobs.comparison import split_by_isolation
 from dgl_runner.jobs.job import JobEnded
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork
 from tests.runners.fake_service import until
@@ -63,7 +63,7 @@ def test_a_comparison_needs_a_base(served):
 def parts(selection, only=None):
     images = {"a": None, "b": "lab/ci", "c": None}
     suites = [BenchmarkSuite(name=name, kind="asv", path="p", image=image) for name, image in images.items()]
-    split = split_by_room(BenchmarkWork(suites=suites, selection=selection, only=only))
+    split = split_by_isolation(BenchmarkWork(suites=suites, selection=selection, only=only))
     return [("".join(suite.name for suite in part.suites), part.selection, part.only) for part in split]
 
 

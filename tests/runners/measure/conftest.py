@@ -12,4 +12,4 @@ def project(tmp_path):
 @pytest.fixture
 def two_pairs(monkeypatch):
     """For tests of how suites are run, which need no sharp verdict."""
-    monkeypatch.setattr(stats, "LOOKS", (2,))
+    monkeypatch.setattr(stats, "CHECKS", (2,))

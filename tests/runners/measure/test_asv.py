@@ -197,7 +197,7 @@ def test_hooks_and_processes_are_as_under_asv(project, compare, monkeypatch, pla
     assert len(set(pids)) == len(set(folders)) == len(pids)
 
 
-def test_each_mishap_gets_its_own_verdict_and_spoils_no_other(project, compare, capfd):
+def test_each_failure_gets_its_own_verdict_and_spoils_no_other(project, compare, capfd):
     project.write("perf/bench.py", "def time_old(): ...", "base")
     project.write("perf/broken.py", "import no_such_module", "head")
     project.write(

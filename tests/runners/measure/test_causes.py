@@ -25,7 +25,7 @@ LIBRARY = """
 @pytest.fixture
 def sure_at_once(monkeypatch):
     """Two pairs, and any large change counts."""
-    monkeypatch.setattr(stats, "LOOKS", (2,))
+    monkeypatch.setattr(stats, "CHECKS", (2,))
     monkeypatch.setattr(stats, "FALSE_ALARM_RATE", 0.9)
 
 

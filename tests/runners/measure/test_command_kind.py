@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from dgl_runner.measure.harness import results_file
-from dgl_runner.measure.harness.outcomes import Mishap
+from dgl_runner.measure.harness.outcomes import NotMeasured
 from dgl_runner.measure.plan import MeasureError
 from tests.runners.measure.project import alive, by_name, verdicts
 
@@ -22,7 +22,7 @@ def read(tmp_path):
         text = content if isinstance(content, str) else json.dumps(content)
         (tmp_path / "results").write_bytes(text.encode(encoding))
         found = results_file.by_name(results_file.read_entries(tmp_path / "results"))
-        return {name: (f.status, f.message) if isinstance(f, Mishap) else f for name, f in found.items()}
+        return {name: (f.status, f.message) if isinstance(f, NotMeasured) else f for name, f in found.items()}
 
     return figures
 
@@ -58,7 +58,7 @@ def test_one_run_serves_all_benchmarks_and_the_sides_take_turns(project, compare
     rows = by_name(result)
     assert (rows["parse"].base, rows["parse"].ratio, rows["parse"].unit) == (0.001, 2, "seconds")
     assert rows["size"].message == "On the base it failed: Its unit is `MB`, not `GB`."
-    # Collection, the two rehearsals, and then the samples of any one benchmark.
+    # Collection, the two warm-ups, and then the samples of any one benchmark.
     samples = sum(len(pair.head) for pair in rows["parse"].samples)
     order = [side for [side] in project.notes()]
     assert Counter(order) == {"base": 2 + samples, "head": 3 + samples}
@@ -125,7 +125,7 @@ def test_lines_as_people_write_them(read, encoding, newline):
 
 
 def test_results_that_are_not_utf8_say_how_to_write_them(read):
-    with pytest.raises(Mishap, match="other than text; write it as UTF-8"):
+    with pytest.raises(NotMeasured, match="other than text; write it as UTF-8"):
         read("a 2 ms", "utf-16")
 
 
@@ -184,11 +184,11 @@ def test_the_json_of_google_benchmark(read):
     ids=lambda value: str(value)[:20],
 )
 def test_a_bad_file_names_its_cause(read, content, cause):
-    with pytest.raises(Mishap, match=cause):
+    with pytest.raises(NotMeasured, match=cause):
         read(content)
 
 
 def test_a_file_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(results_file, "MAX_BYTES", 5)
-    with pytest.raises(Mishap, match="it has 6 bytes; the limit is 5"):
+    with pytest.raises(NotMeasured, match="it has 6 bytes; the limit is 5"):
         read("a 1 ms")

@@ -48,7 +48,7 @@ def test_added_work_is_found_wherever_it_is_done(project):
     assert any(line.startswith("Pair 1 of up to 24: ") and line.endswith(" left.") for line in project.said)
 
 
-def test_each_mishap_gets_its_own_verdict_and_spoils_no_other(project, two_pairs, capfd):
+def test_each_failure_gets_its_own_verdict_and_spoils_no_other(project, two_pairs, capfd):
     project.write("lib.py", "HEAD = False", "base")
     project.write("lib.py", "HEAD = True\ndef novel(): ...", "head")
     project.write("perf/test_old.py", "def test_old_file(benchmark): ...", "base")

@@ -1,4 +1,4 @@
-"""The statistics on simulated pairs, through the same looks as a real comparison."""
+"""The statistics on simulated pairs, through the same interim checks as a real comparison."""
 
 import math
 import random
@@ -35,7 +35,7 @@ def simulate(chance, noise, ratios, threshold=0.02):
     for benchmark, ratio in zip(benchmarks, ratios, strict=True):
         while benchmark.verdict is None:
             add_pair(benchmark, math.log(ratio) + noise(chance))
-            benchmark.look(alpha, threshold)
+            benchmark.check(alpha, threshold)
     return benchmarks
 
 
@@ -56,7 +56,7 @@ def test_an_unlucky_pair_moves_neither_estimate_nor_interval():
 
 
 @pytest.mark.parametrize("noise", [normal, spiky])
-@pytest.mark.parametrize("count", stats.LOOKS)
+@pytest.mark.parametrize("count", stats.CHECKS)
 def test_intervals_cover_the_truth_as_often_as_they_claim(noise, count):
     chance = random.Random(1)
     found = [stats.estimate([math.log(1.1) + noise(chance) for _ in range(count)], 0.05) for _ in range(2000)]
@@ -156,7 +156,7 @@ def test_coarse_values_that_often_tie_raise_no_alarm_and_still_show_a_change():
         while benchmark.verdict is None:
             samples = {"base": [chance.choice((0.11, 0.12))], "head": [chance.choice(heads)]}
             benchmark.measured(Turn(None, samples=samples))
-            benchmark.look(stats.error_rate(100), 0.02)
+            benchmark.check(stats.error_rate(100), 0.02)
         return benchmark.verdict
 
     assert not {verdict((0.11, 0.12)) for _ in range(1000)} & {"slower", "faster"}

@@ -13,7 +13,7 @@ from dgl_bot.git import git
 from dgl_bot.tools.demo.project import BRANCH, Project
 from dgl_runner.protocol import Cache
 from tests.e2e.project import Reader
-from tests.runners.fake_service import TOKEN, ServiceDouble
+from tests.runners.fake_service import TOKEN, FakeService
 from tests.runners.rig import Repository, Sleepers
 from tests.runners.wine import WindowsRunner, windows_path, wine_python
 from tests.service.world import status_of
@@ -98,7 +98,7 @@ def test_a_job_from_the_real_service_streams_is_overrun_and_reports_junit(tmp_pa
 def windows(tmp_path_factory):
     wine_python()
     folder = tmp_path_factory.mktemp("windows")
-    with closing(ServiceDouble(Repository(folder / "repository"))) as service:
+    with closing(FakeService(Repository(folder / "repository"))) as service:
         service.repository.commit({"family.py": FAMILY})
         service.listen()
         with closing(WindowsRunner(service.url, TOKEN, folder)) as service.runner:

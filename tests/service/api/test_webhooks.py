@@ -82,7 +82,7 @@ def test_every_public_example_payload_is_handled_or_ignored(world):
         ).open()
         assert answer(world, **request) == (202, "accepted" if opened else "ignored"), path.name
         events[path.stem] = opened and type(opened.event)
-    world.expects_failures = True  # the double has none of these repositories
+    world.expects_failures = True  # the fake has none of these repositories
     assert len(files) == 25
     assert {name: kind for name, kind in events.items() if kind} == {
         **{path.stem: PullChanged for path in files if path.name.startswith("pull_request.")},

@@ -46,7 +46,7 @@ def test_tries_are_bounded_and_leave_no_status_pending(world):
         attempt.report("abandoned", message="The checkout failed.")
     comment = world.reply()
     assert status_of(comment) == (1, "⚠️ CI test could not run.")
-    assert details_of(comment).startswith("3 attempts came to nothing. The last one: The checkout failed.")
+    assert details_of(comment).startswith("3 attempts were lost. The last one: The checkout failed.")
     assert set(world.github.statuses(pull.sha).values()) == {"error"}
 
 

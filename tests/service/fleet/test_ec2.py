@@ -275,7 +275,7 @@ def test_a_machine_that_never_calls_in_ends_the_build(world, cloud):
     ("takes_job", "opening"),
     [
         (False, f"3 machines of `{GPU}` ended before they took the job."),
-        (True, "3 attempts came to nothing."),
+        (True, "3 attempts were lost."),
     ],
 )
 @on_both

@@ -106,10 +106,10 @@ def test_a_dead_replicas_work_is_taken_over_once_and_its_late_word_changes_nothi
     assert (second.bot.leads(EVERYTHING), second.bot.leads(REPO), second.outbox.step()) == (True, True, False)
     pass_time(world, 35, second)
     taken = second.outbox._take()
-    first.outbox._put_down(next(row for row in held if row.id == taken.id), ValueError("late"))
+    first.outbox._release(next(row for row in held if row.id == taken.id), ValueError("late"))
     with world.bot.db.read() as session:
         assert session.get_one(type(taken), taken.id).holder == second.bot.replica
-    second.outbox._put_down(taken, second.outbox._attempt(taken))
+    second.outbox._release(taken, second.outbox._attempt(taken))
     world.use(second)
     assert world.results() == [(1, SUCCEEDED)]
     first.watch()
@@ -136,7 +136,7 @@ def test_what_a_thawed_replica_sends_too_late_is_repaired(world, monkeypatch, st
     assert pull.bot_comments() != comments
     assert world.github.statuses(pull.sha) != statuses
     for row, failure in zip(held, failures, strict=True):
-        first.outbox._put_down(row, failure)
+        first.outbox._release(row, failure)
     world.settle()
     assert (pull.bot_comments(), world.github.statuses(pull.sha)) == (comments, statuses)
 
@@ -178,7 +178,7 @@ def test_an_outage_of_the_database_costs_no_lease_and_no_replica_its_work(world)
         assert not replica.inbox.step()
     assert attempt.is_wanted()
 
-    first.inbox._in_hand.discard((row.id, row.tries))  # as when its last transaction fails
+    first.inbox._in_progress.discard((row.id, row.tries))  # as when its last transaction fails
     first.watch()
     assert "running" in world.reply()
 

@@ -115,7 +115,7 @@ def test_old_test_results_go_but_not_the_bases_latest_or_a_flaky_tests(world):
     pull.push()
     run(case("test_broken"), case("test_flaky"), case("test_mended"))
     comment = world.reply()
-    for name, mark in (("broken", "also fails on the base"), ("flaky", "flaky"), ("mended", "new")):
+    for name, mark in (("broken", "also fails on the base"), ("flaky", "flaky"), ("fixed", "new")):
         assert f"test_{name}`: *{mark}*" in comment
     prune_after(world, 61)
     assert (kept(), count(world, Flake)) == ([410, 200, 200, 410, 410], 0)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from dgl_bot.analysis.log_excerpt import telling_lines
+from dgl_bot.analysis.log_excerpt import error_excerpt
 from dgl_bot.reports import markdown as md
 from tests.service.world import ONE_STAGE, benchmark, case, details_of, status_of
 
@@ -111,7 +111,7 @@ def test_a_retry_of_the_base_counts_in_place_of_its_first_build(world):
     assert "`tests.test_a.test_coin`: *flaky*" in world.reply()
 
 
-def test_without_junit_the_telling_lines_of_the_log_are_shown(world):
+def test_without_junit_the_error_excerpt_of_the_log_is_shown(world):
     world.start(ONE_STAGE).open_pull()
     attempt = world.runner.claim()
     noise = "".join(f"compiling unit {i}\n" for i in range(500))
@@ -126,14 +126,14 @@ def test_without_junit_the_telling_lines_of_the_log_are_shown(world):
 
 
 def test_a_short_output_is_shown_whole_with_progress_bars_at_their_end():
-    assert telling_lines(b"$ get\n10%\r55%\r100%\r\n\xffbad\n[dgl-runner] Done\n") == "$ get\n100%\n\ufffdbad"
+    assert error_excerpt(b"$ get\n10%\r55%\r100%\r\n\xffbad\n[dgl-runner] Done\n") == "$ get\n100%\n\ufffdbad"
 
 
 @pytest.mark.parametrize(
     "code", [b"\x1b(B\x1b[m", b"\x1b[38:5:196m", b"\x1b[>4m", b"\x1b]8;;x\x1b\\", b"\x1b7"]
 )
-def test_no_escape_sequence_leaves_its_rest_in_the_telling_lines(code):
-    assert telling_lines(b"error%b: no" % code) == "error: no"
+def test_no_escape_sequence_leaves_its_rest_in_the_error_excerpt(code):
+    assert error_excerpt(b"error%b: no" % code) == "error: no"
 
 
 def test_a_hostile_name_shows_as_text_and_pings_nobody(world):

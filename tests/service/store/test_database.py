@@ -54,7 +54,7 @@ def test_each_migration_keeps_filled_tables_and_the_last_matches_the_models(db):
             tables = {table.name: table for table in tables_of(session.connection())}
             for name, row in stored:
                 found = session.execute(select(tables[name]).filter_by(id=row["id"])).mappings().one()
-                kept = (row.keys() & found.keys()) - {"not_before"}  # rows in hand are freed
+                kept = (row.keys() & found.keys()) - {"not_before"}  # rows in progress are freed
                 assert {key: found[key] for key in kept} == {key: row[key] for key in kept}, (revision, name)
             for table in tables.values():
                 stored.append((table.name, made_up_row(table, number)))

@@ -35,7 +35,7 @@ def database():
 
 @pytest.fixture
 def doctor(world, tmp_path, monkeypatch):
-    """Runs it, and gives its findings by check. `answers` stand in for the double's, by request."""
+    """Runs it, and gives its findings by check. `answers` stand in for the fake's, by request."""
     world.start(PIPELINE)
     answers, headers = {}, {"X-OAuth-Scopes": "repo, user"}
 

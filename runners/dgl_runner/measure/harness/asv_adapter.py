@@ -17,10 +17,10 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from .asv_discovery import Case, Discovery, Loan
+from .asv_discovery import Case, Discovery, PackageFinder
 from .clock import Stopwatch, system
 from .isolation import isolated
-from .outcomes import MAX_UNIT_CHARS, Mishap, Value, usable
+from .outcomes import MAX_UNIT_CHARS, NotMeasured, Value, usable
 from .worker import Worker
 
 _SECONDS_WITH_SETUP = 0.2
@@ -32,7 +32,9 @@ def _seconds(timeout: Any) -> float | None:
     if timeout is None:
         return None
     if not isinstance(timeout, (int, float)) or not timeout > 0:
-        raise Mishap("failed", f"Its `timeout` must be a number of seconds above zero, not {timeout!r:.100}.")
+        raise NotMeasured(
+            "failed", f"Its `timeout` must be a number of seconds above zero, not {timeout!r:.100}."
+        )
     return float(timeout)
 
 
@@ -42,7 +44,7 @@ def _number(result: Any) -> float:
     if hasattr(result, "__float__"):
         with contextlib.suppress(TypeError, ValueError, RuntimeError):  # An array or a tensor of several.
             return usable(float(result))
-    raise Mishap("failed", f"It returned {result!r:.100}, which is not a number.")
+    raise NotMeasured("failed", f"It returned {result!r:.100}, which is not a number.")
 
 
 class _Run:
@@ -58,7 +60,7 @@ class _Run:
     def serve(self) -> None:
         worker, benchmark = self._worker, self._benchmark
         if self._skipped():
-            raise Mishap("skipped", "Its `skip_params` has these parameters.")
+            raise NotMeasured("skipped", "Its `skip_params` has these parameters.")
         if benchmark.setup_cache_key is not None:
             self._cache = self._make_cache()
         worker.limit(_seconds(benchmark.timeout))
@@ -75,7 +77,7 @@ class _Run:
         worker, benchmark = self._worker, self._benchmark
         key = hashlib.sha256(f"{benchmark.setup_cache_key} {worker.job['forks']}".encode()).hexdigest()[:16]
         cache = Path(worker.job["lasting"], worker.job["side"], key)
-        mishap = cache / "mishap.json"
+        problem = cache / "problem.json"
 
         def make() -> None:
             (cache / "value.pickle").write_bytes(pickle.dumps(benchmark.do_setup_cache()))
@@ -83,15 +85,15 @@ class _Run:
         if not cache.exists():
             worker.limit(_seconds(benchmark.setup_cache_timeout or benchmark.timeout))
             (cache / "work").mkdir(parents=True)
-            mishap.write_text(json.dumps(Mishap("failed", "It crashed or hung.").fields()))
+            problem.write_text(json.dumps(NotMeasured("failed", "It crashed or hung.").fields()))
             try:
                 isolated(worker, make, cache / "work", seed=0)
-                mishap.unlink()
-            except Mishap as error:
-                mishap.write_text(json.dumps(error.fields()))
-        if mishap.exists():
-            found = json.loads(mishap.read_text())
-            raise Mishap(found["status"], f"In `setup_cache`: {found['message']}")
+                problem.unlink()
+            except NotMeasured as error:
+                problem.write_text(json.dumps(error.fields()))
+        if problem.exists():
+            found = json.loads(problem.read_text())
+            raise NotMeasured(found["status"], f"In `setup_cache`: {found['message']}")
         return cache
 
     def _in_a_process(self, work: Callable[[], object]) -> Any:
@@ -199,15 +201,15 @@ def _leave_the_checkout(worker: Worker) -> None:
 
 def main(worker: Worker) -> None:
     job, checkout = worker.job, Path.cwd()
-    sys.meta_path.insert(0, Loan(job["lent"]))
+    sys.meta_path.insert(0, PackageFinder(job["lent"]))
     path = (checkout / job["path"]).resolve()
     worker.set_variables(_variables_of_asv(checkout, path))
     _leave_the_checkout(worker)
     try:
         found = Discovery(checkout, checkout / job["package"], path)
         cases, problems = found.cases, found.problems
-    except Mishap as mishap:
-        cases, problems = {}, {"": mishap.fields()}
+    except NotMeasured as problem:
+        cases, problems = {}, {"": problem.fields()}
     worker.collected(list(cases), problems)
     # Otherwise a child's first full collection would copy every page that it shares with this process.
     gc.freeze()
@@ -215,8 +217,8 @@ def main(worker: Worker) -> None:
         worker.wait_for_turn()
         try:
             if name not in cases:
-                raise Mishap("failed", "It was collected in one process, but not in the next.")
+                raise NotMeasured("failed", "It was collected in one process, but not in the next.")
             _Run(worker, cases[name]).serve()
             worker.done("passed")
-        except Mishap as mishap:
-            worker.done(**mishap.fields())
+        except NotMeasured as problem:
+            worker.done(**problem.fields())

@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from .names import fit, on_either_side
-from .outcomes import Mishap, explain
+from .outcomes import NotMeasured, explain
 
 _MAX_COMBINATIONS = 100_000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -30,7 +30,7 @@ class Case(NamedTuple):
     """Which of its parameters' combinations, if it has any."""
 
 
-class Loan:
+class PackageFinder:
     """Lets single packages be imported from folders that are not on the import path."""
 
     def __init__(self, folders: dict[str, str]) -> None:
@@ -55,7 +55,7 @@ def _load_asv_runner() -> None:
 
 def _unreadable(error: BaseException) -> dict[str, str]:
     skips = isinstance(error, NotImplementedError)
-    return (Mishap("skipped", str(error)) if skips else explain(error)).fields()
+    return (NotMeasured("skipped", str(error)) if skips else explain(error)).fields()
 
 
 class Discovery:
@@ -70,12 +70,16 @@ class Discovery:
         start = path.relative_to(package.parent).parts
         start = start if path.is_dir() else (*start[:-1], path.stem)
         if path.is_file() and path.suffix != ".py":
-            raise Mishap("failed", f"`{path.name}` is neither a folder nor a Python file.")
+            raise NotMeasured("failed", f"`{path.name}` is neither a folder nor a Python file.")
         if any("." in part for part in start):
-            raise Mishap("failed", f"`{'/'.join(start)}` cannot be imported, because of the dot in its name.")
+            raise NotMeasured(
+                "failed", f"`{'/'.join(start)}` cannot be imported, because of the dot in its name."
+            )
         if package.name in sys.modules:
-            raise Mishap("failed", f"The suite's folder has the name of another module, `{package.name}`.")
-        sys.meta_path.insert(0, Loan({package.name: str(package.parent)}))
+            raise NotMeasured(
+                "failed", f"The suite's folder has the name of another module, `{package.name}`."
+            )
+        sys.meta_path.insert(0, PackageFinder({package.name: str(package.parent)}))
         # The suite comes first: it may set variables for libraries that asv's runner would load.
         for module in list(self._modules(".".join(start))):
             self._search(module)
@@ -117,7 +121,7 @@ class Discovery:
                 self._add(name, benchmark)
         except BaseException as error:
             problem = self.problems[fit(str(name))] = _unreadable(error)
-            if not isinstance(error, (Mishap, NotImplementedError)):
+            if not isinstance(error, (NotMeasured, NotImplementedError)):
                 problem["message"] = f"Its class or its attributes, such as `params`: {problem['message']}"
 
     def _add(self, name: str, benchmark: Any) -> None:
@@ -127,7 +131,7 @@ class Discovery:
         count = math.prod(map(len, benchmark.params))
         if len(self.cases) + count > _MAX_COMBINATIONS:
             limit = f"a suite's limit is {_MAX_COMBINATIONS:,}"
-            raise Mishap("failed", f"Its `params` make {count:,} combinations; {limit}.")
+            raise NotMeasured("failed", f"Its `params` make {count:,} combinations; {limit}.")
         own: dict[str, Case] = {}
         for index, texts in enumerate(itertools.product(*benchmark.params)):
             full = on_either_side(f"{name}[{_ADDRESS.sub('', ', '.join(texts))}]", self._checkout)

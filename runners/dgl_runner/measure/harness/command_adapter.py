@@ -14,7 +14,7 @@ from pathlib import Path
 from time import perf_counter
 
 from .names import on_either_side
-from .outcomes import Mishap, Value, describe_exit, tail
+from .outcomes import NotMeasured, Value, describe_exit, tail
 from .results_file import Entry, Figure, by_name, read_entries
 from .worker import Worker
 
@@ -26,17 +26,17 @@ class _Runs:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._scratch = Path(worker.job["scratch"])
-        self._made: list[tuple[dict[str, Figure], float] | Mishap] = []
+        self._made: list[tuple[dict[str, Figure], float] | NotMeasured] = []
 
     def get(self, index: int) -> tuple[dict[str, Figure], float]:
-        """A run's figures, and how long it took. Raises `Mishap`."""
+        """A run's figures, and how long it took. Raises `NotMeasured`."""
         if index == len(self._made):
             try:
                 self._made.append(self._run())
-            except Mishap as mishap:
-                self._made.append(mishap)
+            except NotMeasured as problem:
+                self._made.append(problem)
         run = self._made[index]
-        if isinstance(run, Mishap):
+        if isinstance(run, NotMeasured):
             raise run
         return run
 
@@ -50,7 +50,7 @@ class _Runs:
                 wrote = True
                 file.unlink()
         if wrote and not entries:
-            raise Mishap("failed", "It wrote no benchmark to `DGL_RESULTS_FILE`.")
+            raise NotMeasured("failed", "It wrote no benchmark to `DGL_RESULTS_FILE`.")
         checkout = str(Path.cwd())
         named = [(on_either_side(name, checkout), figure) for name, figure in entries]
         return by_name(named or [(_WHOLE_RUN, (seconds, "seconds"))]), seconds
@@ -62,13 +62,15 @@ class _Runs:
             try:
                 code = subprocess.call(argv, env=variables, stdout=output, stderr=output)
             except OSError as error:
-                raise Mishap(
+                raise NotMeasured(
                     "failed", f"The shell `{argv[0]}` cannot be started: {error.strerror}."
                 ) from None
             seconds = perf_counter() - began
         if code != 0:
             command = script.strip().partition("\n")[0][:200]
-            raise Mishap("failed", f"The command `{command}` {describe_exit(code)}.\n{tail(log)}".strip())
+            raise NotMeasured(
+                "failed", f"The command `{command}` {describe_exit(code)}.\n{tail(log)}".strip()
+            )
         return seconds
 
 
@@ -77,8 +79,8 @@ def _serve(worker: Worker, runs: _Runs, name: str) -> None:
 
     def sample() -> Value:
         figures, seconds = runs.get(next(indexes))
-        figure = figures.get(name, Mishap("failed", "It was reported by one run, but not by the next."))
-        if isinstance(figure, Mishap):
+        figure = figures.get(name, NotMeasured("failed", "It was reported by one run, but not by the next."))
+        if isinstance(figure, NotMeasured):
             raise figure
         return Value(*figure, cost=False, wall=seconds)
 
@@ -93,12 +95,12 @@ def main(worker: Worker) -> None:
         if not names:
             worker.limit(worker.job["timeout"])
         worker.collected(names or list(runs.get(0)[0]), {})
-    except Mishap as mishap:
-        worker.collected([], {"": mishap.fields()})
+    except NotMeasured as problem:
+        worker.collected([], {"": problem.fields()})
     for name in names:
         worker.wait_for_turn()
         try:
             _serve(worker, runs, name)
             worker.done("passed")
-        except Mishap as mishap:
-            worker.done(**mishap.fields())
+        except NotMeasured as problem:
+            worker.done(**problem.fields())

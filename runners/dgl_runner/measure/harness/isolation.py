@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .outcomes import Mishap, describe_exit, explain, tail
+from .outcomes import NotMeasured, describe_exit, explain, tail
 from .worker import Worker
 
 
@@ -28,7 +28,7 @@ def _attempt(worker: Worker, work: Callable[[], object], folder: Path, seed: int
         worker.seed(seed)
         return {"result": work()}
     except NotImplementedError as error:
-        return Mishap("skipped", str(error) or "It raised NotImplementedError.").fields()
+        return NotMeasured("skipped", str(error) or "It raised NotImplementedError.").fields()
     except BaseException as error:
         return explain(error).fields()
 
@@ -48,13 +48,15 @@ def _forked(attempt: Callable[[], dict[str, Any]], scratch: Path) -> dict[str, A
             os._exit(0)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if code != 0 or not answer.exists():
-        return Mishap("failed", f"Its process {describe_exit(code)}.\n{tail(log, printed)}".strip()).fields()
+        return NotMeasured(
+            "failed", f"Its process {describe_exit(code)}.\n{tail(log, printed)}".strip()
+        ).fields()
     outcome: dict[str, Any] = json.loads(answer.read_text())
     return outcome
 
 
 def isolated(worker: Worker, work: Callable[[], object], folder: Path | None, seed: int) -> Any:
-    """The result of `work`, which must suit JSON. Raises `Mishap`.
+    """The result of `work`, which must suit JSON. Raises `NotMeasured`.
 
     Where the job forbids forking, the driver starts a worker for each benchmark instead.
     """
@@ -69,5 +71,5 @@ def isolated(worker: Worker, work: Callable[[], object], folder: Path | None, se
     if folder is None:
         shutil.rmtree(place, ignore_errors=True)
     if "result" not in outcome:
-        raise Mishap(**outcome)
+        raise NotMeasured(**outcome)
     return outcome["result"]

@@ -15,7 +15,7 @@ _LARGEST = 1e100
 """So that no ratio or square of two values overflows."""
 
 
-class Mishap(Exception):
+class NotMeasured(Exception):
     def __init__(self, status: str, message: str) -> None:
         super().__init__(message)
         self.status, self.message = status, message
@@ -36,9 +36,9 @@ class Value(NamedTuple):
 
 def usable(number: float) -> float:
     if math.isnan(number):
-        raise Mishap("skipped", "Its value is NaN.")
+        raise NotMeasured("skipped", "Its value is NaN.")
     if abs(number) > _LARGEST:
-        raise Mishap("failed", f"Its value is {number:g}; the limit is {_LARGEST:g}, of either sign.")
+        raise NotMeasured("failed", f"Its value is {number:g}; the limit is {_LARGEST:g}, of either sign.")
     return number if abs(number) >= 1 / _LARGEST else 0.0
 
 
@@ -47,16 +47,16 @@ def _is_machinery(file: Path) -> bool:
     return importing or file.parent == Path(__file__).parent or "asv_runner" in file.parts
 
 
-def explain(error: BaseException) -> Mishap:
+def explain(error: BaseException) -> NotMeasured:
     """The cause in one line, then the part of the traceback that is the project's."""
-    if isinstance(error, Mishap):
+    if isinstance(error, NotMeasured):
         return error
     cause = f"{type(error).__name__}: {error}".strip().removesuffix(":").partition("\n")[0][:300]
     frames = error.__traceback__
     while frames is not None and _is_machinery(Path(frames.tb_frame.f_code.co_filename)):
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
-    return Mishap(
+    return NotMeasured(
         "failed", cause if text.strip() == cause else f"{cause}\n{text[-_MAX_MESSAGE_CHARS:]}".strip()
     )
 

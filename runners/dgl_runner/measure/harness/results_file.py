@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Union
 
-from .outcomes import MAX_UNIT_CHARS, Mishap, usable
+from .outcomes import MAX_UNIT_CHARS, NotMeasured, usable
 
 MAX_BYTES = 32 * 2**20
 MAX_ENTRIES = 200_000
@@ -21,21 +21,21 @@ _FIGURE = re.compile(
     re.IGNORECASE,
 )
 
-Figure = Union[tuple[float, str], Mishap]  # noqa: UP007
+Figure = Union[tuple[float, str], NotMeasured]  # noqa: UP007
 """A value with its unit, or why a benchmark has none."""
 Entry = tuple[str, Figure]
 
 
-def _refusal(why: str) -> Mishap:
-    return Mishap("failed", f"What it wrote to `DGL_RESULTS_FILE` cannot be read: {why}.")
+def _refusal(why: str) -> NotMeasured:
+    return NotMeasured("failed", f"What it wrote to `DGL_RESULTS_FILE` cannot be read: {why}.")
 
 
 def _figure(value: float, unit: str) -> Figure:
     scale = _SECONDS.get(unit.casefold())
     try:
         return (usable(value), unit) if scale is None else (usable(value * scale), "seconds")
-    except Mishap as mishap:
-        return mishap
+    except NotMeasured as problem:
+        return problem
 
 
 def _lines(text: str) -> Iterator[Entry]:
@@ -53,7 +53,10 @@ def _lines(text: str) -> Iterator[Entry]:
 def _hyperfine(results: Any) -> Iterator[Entry]:
     for result in results:
         if codes := [code for code in result.get("exit_codes", []) if code != 0]:
-            yield result["command"], Mishap("failed", f"Under hyperfine it ended with exit code {codes[0]}.")
+            yield (
+                result["command"],
+                NotMeasured("failed", f"Under hyperfine it ended with exit code {codes[0]}."),
+            )
         else:
             yield result["command"], _figure(float(result["median"]), "s")
 
@@ -62,9 +65,9 @@ def _google(runs: Any) -> Iterator[Entry]:
     for run in runs:
         name = run.get("run_name") or run["name"]
         if run.get("error_occurred"):
-            yield name, Mishap("failed", str(run.get("error_message", ""))[:1000])
+            yield name, NotMeasured("failed", str(run.get("error_message", ""))[:1000])
         elif run.get("skipped"):
-            yield name, Mishap("skipped", str(run.get("skip_message", ""))[:1000])
+            yield name, NotMeasured("skipped", str(run.get("skip_message", ""))[:1000])
         # The median may be all that is reported. Beside the repetitions, it leaves their median as it is.
         elif run.get("aggregate_name", "median") == "median":
             yield name, _figure(float(run["real_time"]), run["time_unit"])
@@ -92,7 +95,7 @@ def _document(text: str) -> list[Entry]:
 
 
 def read_entries(file: Path) -> list[Entry]:
-    """Raises `Mishap`."""
+    """Raises `NotMeasured`."""
     if not file.is_file():
         raise _refusal("it is not a file")
     if (size := file.stat().st_size) > MAX_BYTES:
@@ -111,11 +114,11 @@ def read_entries(file: Path) -> list[Entry]:
 def _merged(figures: list[Figure]) -> Figure:
     values = []
     for figure in figures:
-        if isinstance(figure, Mishap):
+        if isinstance(figure, NotMeasured):
             return figure
         values.append(figure)
     if len(units := sorted({unit for _, unit in values})) > 1:
-        return Mishap("failed", f"It is reported both in `{units[0]}` and in `{units[1]}`.")
+        return NotMeasured("failed", f"It is reported both in `{units[0]}` and in `{units[1]}`.")
     return statistics.median(value for value, _ in values), units[0]
 
 

@@ -36,7 +36,7 @@ class Stage(Shape):
     reason: models.Reason | None
     message: str
     excerpt: str
-    """The telling lines of the log, for a failure that no test explains."""
+    """The error excerpt of the log, for a failure that no test explains."""
     needs: list[str]
     labels: list[str]
     optional: bool

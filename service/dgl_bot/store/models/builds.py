@@ -185,7 +185,7 @@ class Job(Table):
     reason: Mapped[Reason | None]
     message: Mapped[str] = mapped_column(default="")
     excerpt: Mapped[str] = mapped_column(default="")
-    """The telling lines of the log, for a failure that no test explains."""
+    """The error excerpt of the log, for a failure that no test explains."""
     test_counts: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """By outcome."""
     tests_pruned_at: Mapped[float | None]

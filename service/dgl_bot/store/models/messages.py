@@ -20,7 +20,7 @@ class Message(Table):
     payload: Mapped[dict[str, Any]]
     state: Mapped[Literal["pending", "done", "failed"]] = mapped_column(default="pending")
     holder: Mapped[str | None]
-    """The replica that has it in hand."""
+    """The replica that is handling it."""
     tries: Mapped[int] = mapped_column(default=0)
     not_before: Mapped[float] = mapped_column(default=0)
     error: Mapped[str | None]

@@ -1,1 +1,1 @@
-"""`dgl-bot doctor`: what is wrong with a set-up, and how to mend it. It changes nothing on a forge."""
+"""`dgl-bot doctor`: what is wrong with a set-up, and how to fix it. It changes nothing on a forge."""

@@ -60,9 +60,7 @@ def examine(config: Path | None, own_url: str, hooks_token: str | None) -> Itera
         stored = _stored(settings)
     except FileError as error:
         unset = re.search(r"the environment variable (\w+) is not set", str(error))
-        remedy = (
-            f"Set {unset[1]} here, as for `dgl-bot serve`." if unset else "Mend that, and run this again."
-        )
+        remedy = f"Set {unset[1]} here, as for `dgl-bot serve`." if unset else "Fix that, and run this again."
         yield check.problem(str(error), remedy)
         return
     except UnusableDatabaseError as error:
@@ -212,7 +210,7 @@ def _pipeline(repo: str, branch: str, data: bytes | None) -> _WithPipeline:
     try:
         pipeline = read_pipeline(data)
     except FileError as error:
-        yield check.problem(f"On `{branch}`, {error}", "Mend it until `dgl-bot check` passes, and push it.")
+        yield check.problem(f"On `{branch}`, {error}", "Fix it until `dgl-bot check` passes, and push it.")
         return None
     yield check.ok(
         f"`{branch}` has {count(len(pipeline.stages), 'stage')} and {count(len(pipeline.suites), 'suite')}."

@@ -11,7 +11,7 @@ import json5
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from dgl_bot.config.fields import MAX_DURATION, OneOrMany
-from dgl_bot.tools.init.checkout import Checkout, StarterError, quoted
+from dgl_bot.tools.init.checkout import Checkout, InitError, quoted
 from dgl_bot.tools.init.project import PIP, Project
 
 _FILE_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -139,7 +139,7 @@ class AsvSuite:
         try:
             words = shlex.split(command)
         except ValueError as error:
-            raise StarterError(f"{self.file}: the command {command!r} cannot be read: {error}") from None
+            raise InitError(f"{self.file}: the command {command!r} cannot be read: {error}") from None
         folder, ending, assignments = inside(project.folder) if project.folder.parts else "", "", []
         while words and (option := re.fullmatch(r"([A-Za-z_][\w-]*)=(.*)", words[0], re.ASCII)):
             name, value = option.groups()
@@ -173,15 +173,15 @@ def find(checkout: Checkout) -> list[AsvSuite]:
 def _read(checkout: Checkout, file: PurePosixPath) -> _Config:
     text = checkout.text(file)
     if len(text) > MAX_CHARS or checkout.is_too_large(file):
-        raise StarterError(f"{file}: the file has more than {MAX_CHARS:,} characters")
+        raise InitError(f"{file}: the file has more than {MAX_CHARS:,} characters")
     try:
         return _Config.model_validate(json5.loads(text))
     except ValidationError as error:
         first = error.errors()[0]
-        raise StarterError(
+        raise InitError(
             f"{file}: {first['loc'][0] if first['loc'] else 'the top level'}: {first['msg']}"
         ) from None
     except (ValueError, RecursionError) as error:
-        raise StarterError(
+        raise InitError(
             f"{file}: this is not JSON, even with comments: {str(error).replace('<string>:', 'line ')}"
         ) from None

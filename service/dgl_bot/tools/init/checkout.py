@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 2**20
 _OTHER_PEOPLES = {"site-packages", "node_modules", "third_party", "thirdparty", "vendor", "_vendor"}
 
 
-class StarterError(Exception):
+class InitError(Exception):
     pass
 
 
@@ -27,7 +27,7 @@ class Checkout:
         try:
             self.root = Path(git(inside, "rev-parse", "--show-toplevel"))
         except GitError as error:
-            raise StarterError(f"`init` runs inside a git repository ({error}).") from None
+            raise InitError(f"`init` runs inside a git repository ({error}).") from None
         self.notes: list[str] = []
         """What the user should know of the result."""
 
@@ -64,20 +64,20 @@ class Checkout:
         try:
             return decode(self.data(path)).replace("\r\n", "\n")
         except ValueError as error:
-            raise StarterError(f"{path}: the file {error}") from None
+            raise InitError(f"{path}: the file {error}") from None
 
     def toml(self, path: PurePosixPath | str) -> dict[str, Any]:
         try:
             return tomllib.loads(self.text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise StarterError(f"{path}: this is not valid TOML: {error}") from None
+            raise InitError(f"{path}: this is not valid TOML: {error}") from None
 
     def ini(self, path: PurePosixPath | str) -> dict[str, dict[str, str]]:
         parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
         try:
             parser.read_string(self.text(path), str(path))
         except configparser.Error as error:
-            raise StarterError(f"{path}: this cannot be read: {error}") from None
+            raise InitError(f"{path}: this cannot be read: {error}") from None
         return {name: {key: value or "" for key, value in parser[name].items()} for name in parser.sections()}
 
     def python(self, path: PurePosixPath | str) -> ast.Module:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dgl_bot.git import GitError, git
-from dgl_bot.tools.init.checkout import Checkout, StarterError
+from dgl_bot.tools.init.checkout import Checkout, InitError
 
 TOKEN_VARIABLE, SECRET_VARIABLE = "FORGE_TOKEN", "WEBHOOK_SECRET"
 _OTHER_FORGES = ("gitlab", "bitbucket", "azure.com", "sr.ht")
@@ -59,7 +59,7 @@ def draft(checkout: Checkout, forge: str | None, public_url: str | None) -> dict
     if forge == "local":
         keys = {"path": str(checkout.root)}
     elif remote is None:
-        raise StarterError(
+        raise InitError(
             f"This repository has no remote on a forge. Add `origin`, or leave out --forge {forge}."
         )
     else:

@@ -10,7 +10,7 @@ from dgl_bot.config import reader
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.config.schemas import FileKind
 from dgl_bot.config.settings import Settings
-from dgl_bot.tools.init.checkout import StarterError
+from dgl_bot.tools.init.checkout import InitError
 
 _HEADINGS = {
     "pipeline": "`stages` run on every push. The comment `@dgl-bot run cpu NAME` runs one of `suites`.",
@@ -29,14 +29,14 @@ class _Dumper(yaml.SafeDumper):
 
 
 def as_text(kind: FileKind, draft: dict[str, Any], public_url: str | None) -> str:
-    """Raises StarterError unless the file's own reader takes it."""
+    """Raises InitError unless the file's own reader takes it."""
     body = yaml.dump(draft, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
     try:
         reader.parse(body.encode(errors="replace"), kind).validate(
             Pipeline if kind == "pipeline" else Settings
         )
     except reader.FileError as error:
-        raise StarterError(f"What was found does not make a valid file:\n{error}") from None
+        raise InitError(f"What was found does not make a valid file:\n{error}") from None
     schema = (
         f"# yaml-language-server: $schema={public_url}/api/v1/schemas/{kind}.json\n" if public_url else ""
     )

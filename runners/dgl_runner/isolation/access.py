@@ -16,7 +16,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Room:
+class Access:
     """Each folder keeps its path. The job's folder itself stays out of reach, so it can replace none."""
 
     folder: Path
