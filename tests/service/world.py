@@ -219,7 +219,7 @@ class World:
 class Runner:
     """Speaks the protocol, and runs nothing."""
 
-    def __init__(self, world, headers, labels, detected):
+    def __init__(self, world, headers, labels, detected=protocol.HARDWARE_LABELS):
         self.world, self.headers, self.labels = world, headers, labels
         self.name = f"runner-{len(world._runners) + 1}"
         self.online, self.detected = True, detected

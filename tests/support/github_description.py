@@ -7,14 +7,15 @@ import re
 
 from openapi_schema_validator import OAS30Validator
 
-from tests.support.prerequisites import data_folder
+from tests.support.prerequisites import has_public_data, public_data
 
 
 @functools.cache
 def description():
     """None without the public test data: the fake then checks only its own limits."""
-    folder = data_folder()
-    return folder and Description(json.loads((folder / "github/rest-subset.openapi.json").read_text("utf-8")))
+    if not has_public_data():
+        return None
+    return Description(json.loads(public_data("github/rest-subset.openapi.json").read_text("utf-8")))
 
 
 class Description:

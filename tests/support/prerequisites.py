@@ -13,16 +13,17 @@ def lacking(reason):
     pytest.skip(reason)
 
 
-def data_folder():
-    """Public example files, which are not part of this repository, or None."""
-    given = os.environ.get("DGL_BOT_TEST_DATA")
-    return Path(given) if given else None
+def has_public_data():
+    """Other projects' example files, which are not part of this repository."""
+    return bool(os.environ.get("DGL_BOT_TEST_DATA"))
 
 
 def public_data(name):
-    if not data_folder():
+    if not has_public_data():
         pytest.skip(f"set DGL_BOT_TEST_DATA to a folder that holds {name} (see docs/development.md)")
-    return data_folder() / name
+    if not (path := Path(os.environ["DGL_BOT_TEST_DATA"], name).resolve()).exists():
+        pytest.fail(f"DGL_BOT_TEST_DATA is set, but there is no {path}")
+    return path
 
 
 def eventually(condition, what, patience=120, pause=0.05):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from dgl_runner import protocol
 from dgl_runner.outputs import junit, junit_xml
 from dgl_runner.workspace import paths
+from tests.support.prerequisites import public_data
 
 SAMPLES = Path(__file__).resolve().parent / "samples"
-DATA = os.environ.get("DGL_BOT_TEST_DATA")
 
 
 @pytest.fixture
@@ -39,11 +39,8 @@ def outcomes(report):
     return {case.name: case.outcome for case in report.cases}
 
 
-@pytest.mark.skipif(
-    not DATA, reason="needs public JUnit files: set DGL_BOT_TEST_DATA to a folder with junit/"
-)
 def test_public_files_give_their_counts():
-    folder = Path(DATA, "junit").resolve()
+    folder = public_data("junit")
     entries = json.loads((folder / "expected.json").read_text())
     assert {entry["file"] for entry in entries} == {path.name for path in folder.glob("*.xml")}
     for entry in entries:
