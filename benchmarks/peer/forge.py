@@ -119,6 +119,11 @@ class Forge:
             return {"commit": {"message": "change", "sha": "1" * 40}}
         return self._repository() if not path else []
 
+    def ended(self, context: str) -> int:
+        """How many builds have a final status."""
+        with self._news:
+            return sum(each == context for _, each in self._verdicts)
+
     def verdict(self, number: int, context: str, comment: str) -> tuple[str, float]:
         """Waits for a build's final status and its comment. Gives the status, and when it came."""
         key = self.head(number), context

@@ -19,7 +19,9 @@ from benchmarks.peer.work import CLIENTS, Work, memory
 
 _T = TypeVar("_T")
 _MEASURES = ("latency", "memory", "cancel", "builds", "log", "webhooks")
-_WARM_UPS, _STARTS, _CANCELS, _WEBHOOKS = 4, 30, 11, 4000
+_WARM_UPS, _STARTS, _CANCELS, _WEBHOOKS = 4, 30, 11, 15_000
+_BURST_SECONDS = 30
+"""Long enough that each contender is deciding, building and reporting for nearly all of it."""
 
 
 def _row(
@@ -60,8 +62,9 @@ def compare(work: Work, field: Sequence[Contender], options: argparse.Namespace)
         _row("A 100 MB log", [statistics.median(rate for rate, _ in each) for each in logs], "MB/s", "more")
         _row("The service's growth meanwhile", [max(mib for _, mib in each) for each in logs], "MiB", None)
     if "webhooks" in options.measures:
-        accepted = [work.webhooks_a_second(each, _WEBHOOKS, seconds=5) for each in field]
-        _row(f"Webhooks accepted a second, {CLIENTS} clients", accepted, "", "more")
+        bursts = [work.webhooks_a_second(each, _WEBHOOKS, _BURST_SECONDS) for each in field]
+        _row(f"Webhooks accepted a second, {CLIENTS} clients", [rate for rate, _ in bursts], "", "more")
+        _row("Builds that ended meanwhile", [ended for _, ended in bursts], "", None)
 
 
 def main() -> None:

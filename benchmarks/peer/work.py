@@ -134,21 +134,25 @@ class Work:
         _settle(contender)
         return size / 1e6 / seconds, (max(sizes) - sizes[0]) / 2**20
 
-    def webhooks_a_second(self, contender: Contender, most: int, seconds: float) -> float:
-        """Ends the contender: it is killed after the last answer, and must have stored each delivery."""
+    def webhooks_a_second(self, contender: Contender, most: int, seconds: float) -> tuple[float, int]:
+        """The rate, and how many builds ended meanwhile.
+
+        Ends the contender: it is killed after the last answer, and must have stored each delivery.
+        """
         file, table = contender.stored_deliveries
 
         def stored() -> int:
             with closing(sqlite3.connect(file)) as database:
                 return int(database.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
 
-        before = stored()
+        before, ended = stored(), contender.forge.ended(contender.context)
         count, took = self._burst(contender, [self._take(contender, "plain") for _ in range(most)], seconds)
         contender.processes[0].kill()
+        ended = contender.forge.ended(contender.context) - ended
         contender.close()
         if stored() - before != count:
             raise RuntimeError(f"{contender.name} accepted {count} webhooks, and stored {stored() - before}")
-        return count / took
+        return count / took, ended
 
     def _burst(
         self, contender: Contender, numbers: Sequence[int], seconds: float = 3600

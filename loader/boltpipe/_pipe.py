@@ -2,6 +2,9 @@
 
 The stages are ordinary methods, not names in torch's global registry, which DGL also writes to. Within a
 run of our own pipes, batches pass through `_open` and skip torch's bookkeeping for each stage.
+
+Each method imports its stage when it is called, since the stages subclass `Pipe`. A registry of methods would
+avoid that circle, and lose their type hints.
 """
 
 import copy

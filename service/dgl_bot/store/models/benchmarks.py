@@ -98,11 +98,11 @@ class Bisection(Table):
 
     build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), unique=True)
     commits: Mapped[list[Any]] = mapped_column(JSON)
-    """Of `insight.bisection.Commit`: all that follow the base, parents first."""
+    """Of `analysis.bisection_search.Commit`: all that follow the base, parents first."""
     benchmark: Mapped[str | None]
     """The one that it follows, once the two ends have been compared."""
     marks: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """The `insight.bisection.Mark` of each commit tried."""
+    """The `analysis.bisection_search.Mark` of each commit tried."""
     suspects: Mapped[list[str]] = mapped_column(default=list)
     confirmed: Mapped[bool] = mapped_column(default=False)
 
