@@ -32,6 +32,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic_core import from_json
 
 from dgl_runner.suite_kinds import SUITE_KINDS, SuiteKind
+from dgl_runner.text import MAX_NAME_CHARS
 
 VERSION = 1
 ROOT = "/api/v1/runner"
@@ -45,7 +46,6 @@ MAX_RESULT_VALUES = 10_000_000
 MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
 MAX_SLOTS = 256
-MAX_NAME_CHARS = 1000
 MAX_MESSAGE_CHARS = 4000
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 HARDWARE_LABELS = ("cpu", "gpu", "win64")

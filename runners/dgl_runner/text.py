@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from dgl_runner.protocol import MAX_NAME_CHARS
+MAX_NAME_CHARS = 1000
 
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,6})?) ?(?:([kmgt])i?)?b?")
 

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from dgl_runner.protocol import MAX_NAME_CHARS
+from dgl_runner.text import MAX_NAME_CHARS
 
 MAX_GPUS = 64
 LEAST_DRIVER = 450

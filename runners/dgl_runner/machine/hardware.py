@@ -9,7 +9,8 @@ from pathlib import Path
 import psutil
 
 from dgl_runner.machine.gpus import Gpu
-from dgl_runner.protocol import MAX_NAME_CHARS, Hardware
+from dgl_runner.protocol import Hardware
+from dgl_runner.text import MAX_NAME_CHARS
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")

@@ -8,7 +8,8 @@ from dgl_bot.forges.protocol import Commented
 from dgl_bot.handlers import permissions, pulls
 from dgl_bot.handlers.permissions import Rank
 from dgl_bot.handlers.verbs import VERBS, explain, parse
-from dgl_bot.handlers.verbs.record import Asked, Effect, Verb, Who, say
+from dgl_bot.handlers.verbs.asked import Asked
+from dgl_bot.handlers.verbs.record import Effect, Verb, Who, say
 from dgl_bot.messages import outbox
 from dgl_bot.planning.errors import DeclinedError
 from dgl_bot.reports import replies

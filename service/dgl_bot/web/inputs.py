@@ -6,7 +6,7 @@ from fastapi import Query
 from pydantic import BeforeValidator
 from sqlalchemy import ColumnElement, SQLColumnExpression
 
-from dgl_runner.protocol import MAX_NAME_CHARS
+from dgl_runner.text import MAX_NAME_CHARS
 
 _MAX_WORDS = 20
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.runners.fake_service import TOKEN
+from tests.runners.rig import need_bubblewrap
 
 DOCKER = """#!/bin/sh
 case $1 in
@@ -31,6 +32,8 @@ def arguments_of(service, start_runner, shown, tmp_path):
     (folder / "docker").write_text(DOCKER)
     (folder / "docker").chmod(0o755)
     options = ["--docker=on", "--mount", shown, "--hide", shown / "keys", "--token-file", shown / "token"]
+    need_bubblewrap()
+    options.append("--sandbox=on")
     start_runner(*options, work_dir=shown / "work", variables={"PATH": f"{folder}:{os.environ['PATH']}"})
 
     def arguments_of(**stage):

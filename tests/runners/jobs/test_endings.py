@@ -44,9 +44,9 @@ def test_cancelling_kills_even_those_that_ignore_the_polite_signal(served, tmp_p
 def test_a_timeout_is_no_pass_and_keeps_the_results_so_far(served):
     report = """echo '<testsuite><testcase name="a"/></testsuite>' > unit.xml"""
     wait = "trap 'echo last words; exit 0' TERM; sleep 600 & wait"
-    attempt = served.stage("true", setup=[report, FAMILY, wait], junit=["unit.xml"], timeout=2.5)
+    attempt = served.stage("true", setup=[report, FAMILY, wait], junit=["unit.xml"], timeout=3)
     assert attempt.wait().outcome == "timeout"
-    assert attempt.result.message == f'The job timed out after 2.5 s. "{wait}" was running.'
+    assert attempt.result.message == f'The job timed out after 3s. "{wait}" was running.'
     assert (len(attempt.result.tests), attempt.output[-1]) == (1, "last words")
     assert not any(map(is_alive, family(attempt)))
 
@@ -63,7 +63,7 @@ def test_a_lapsed_lease(served):
     until(lambda: not any(map(is_alive, pids)))
     served.down = False
     assert attempt.wait().outcome == "abandoned"
-    assert attempt.result.message == "The runner could not reach the service for 2 s."
+    assert attempt.result.message == "The runner could not reach the service for 2s."
 
 
 def test_heartbeats_keep_a_job_alive_past_its_lease(served, tmp_path):
@@ -160,7 +160,7 @@ def test_sigint_or_a_second_signal_abandons_the_job(service, start_runner, drain
 
 def test_an_interrupted_runner_does_not_wait_for_ever_for_the_service(service, start_runner):
     attempt = service.stage(FAMILY, "sleep 600")
-    runner = start_runner(prelude="from dgl_runner import runner; runner._FAREWELL = 0.3")
+    runner = start_runner(prelude="from dgl_runner.agent import loop; loop._FAREWELL = 0.3")
     pids = family(attempt)
     service.down = True
     runner.process.send_signal(signal.SIGINT)

@@ -20,7 +20,7 @@ def cramped(serve, tmp_path_factory):
     need_bubblewrap()
     small = tmp_path_factory.mktemp("small")
     within = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", str(32 * MIB), "--tmpfs", small]
-    prelude = "from dgl_runner import fitness; fitness._CHORE_INTERVAL = 0.1"
+    prelude = "from dgl_runner.machine import readiness; readiness._CHORE_INTERVAL = 0.1"
     service = serve("--min-free", "16MB", within=within, work_dir=small / "work", prelude=prelude)
     until(lambda: "claim" in service.requests)
     (runner,) = psutil.Process(service.runner.process.pid).children()

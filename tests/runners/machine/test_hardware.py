@@ -155,7 +155,7 @@ def test_each_job_has_its_own_gpu_and_a_cpu_job_has_none(nvidia_smi, service, st
 def test_a_runner_whose_gpu_is_lost_hands_the_job_back_and_pauses_until_it_returns(
     nvidia_smi, service, start_runner
 ):
-    start_runner(prelude="from dgl_runner import fitness; fitness._CHORE_INTERVAL = 0.1")
+    start_runner(prelude="from dgl_runner.machine import readiness; readiness._CHORE_INTERVAL = 0.1")
     until(lambda: service.hellos)
     nvidia_smi([ROWS[0], LOST], code=15)
     fault = f"`nvidia-smi` no longer lists NVIDIA A100-SXM4-40GB ({A100})."

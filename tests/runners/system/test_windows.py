@@ -126,7 +126,7 @@ def test_exit_codes(windows, command, ending):
 def test_variables_code_pages_and_secrets(windows):
     attempt = windows.stage(
         "echo %Mine% %key%",
-        """python -c "import sys; sys.stdout.buffer.write('caf\\xe9\\r\\n'.encode('oem'))" """,
+        """python -c "print('caf\\xe9')" """,
         env=[("mine", "a"), ("MINE", "${Mine}b")],
         secrets={"Key": "hunter2"},
     )

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from dgl_bot.analysis.bisection_search import Commit, Search, judge
-from dgl_bot.builds import bisection
+from dgl_bot.planning import bisection
 from dgl_bot.store.models import BenchmarkRecord
 from tests.service.world import HARDWARE, benchmark, details_of, status_of
 

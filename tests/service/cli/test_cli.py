@@ -22,9 +22,9 @@ def test_a_command_in_the_wrong_folder_makes_no_database_to_succeed_on(words, tm
 @pytest.mark.parametrize(
     ("words", "said", "unneeded"),
     [
-        ("--help", "With a running service", {"httpx", "dgl_runner"}),
-        ("parse", '[{"command":"ci"}]', {"httpx", "dgl_runner"}),
-        ("watch 1 --url nowhere", "is not an address", {"dgl_runner"}),
+        ("--help", "With a running service", {"httpx", "dgl_runner.protocol"}),
+        ("parse", '[{"command":"ci"}]', {"httpx", "dgl_runner.protocol"}),
+        ("watch 1 --url nowhere", "is not an address", {"dgl_runner.protocol"}),
         ("check", "a valid pipeline", {"httpx"}),
     ],
 )

@@ -83,8 +83,9 @@ def test_a_mere_wake_up_ends_no_attempt_and_a_cancel_that_fails_loses_no_job(wor
         answer = waiting_heartbeat(world, pool, attempt)
         with pytest.raises(OSError, match="disk"), world.bot.change() as change:
             lifecycle.finish(change, change.session.get_one(Build, 1), "cancelled", "command")
-            assert answer.result().status_code == 410
             raise OSError("the disk is full")
+        world.bot.wakeups.send_all_here()
+        assert answer.result().status_code == 204
     world.runner.online = False
     other = world.add_runner()
     world.wait(world.bot.settings.lease + 1)

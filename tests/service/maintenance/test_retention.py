@@ -96,7 +96,7 @@ def test_old_test_results_go_but_not_the_bases_latest_or_a_flaky_tests(world):
         return [reply.status_code for reply in replies]
 
     world.start(ONE_STAGE, keep_tests="7d")
-    for number, tests in enumerate(([case("test_mended")], [case("test_broken")], [])):
+    for number, tests in enumerate(([case("test_fixed")], [case("test_broken")], [])):
         world.github.push_to_main({"a.txt": str(number)})
         run(*tests)
     pull = world.open_pull()
@@ -113,7 +113,7 @@ def test_old_test_results_go_but_not_the_bases_latest_or_a_flaky_tests(world):
     assert "Unit test</bdi> have expired" in world.http.get("/builds/5/tests", headers=world.reader).text
 
     pull.push()
-    run(case("test_broken"), case("test_flaky"), case("test_mended"))
+    run(case("test_broken"), case("test_flaky"), case("test_fixed"))
     comment = world.reply()
     for name, mark in (("broken", "also fails on the base"), ("flaky", "flaky"), ("fixed", "new")):
         assert f"test_{name}`: *{mark}*" in comment

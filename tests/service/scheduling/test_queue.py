@@ -81,7 +81,8 @@ def test_a_new_job_calls_one_waiting_runner_that_can_take_it(world, monkeypatch)
         for runner in runners:
             replies.append(pool.submit(wait, runner))
             eventually(
-                lambda: len(getattr(long_poll._rooms.get(world.bot), "waiters", ())) == len(replies), "a seat"
+                lambda: len(getattr(long_poll._waiting.get(world.bot), "waiters", ())) == len(replies),
+                "a waiter",
             )
         world.open_pull()
         eventually(lambda: sum(reply.done() for reply in replies) == 2, "two assignments")

@@ -93,7 +93,7 @@ def test_a_src_layout_is_installed_with_its_extra_for_tests(init):
         ({"src/widgets/__init__.py": "", "pyproject.toml": "[tool.ruff]"}, "pytest", "${WORKSPACE}/src"),
         ({"src/__init__.py": "", "src/widgets.py": ""}, "pytest", "${WORKSPACE}"),
         ({"setup.py": "setup(extras_require={'testing': []})"}, '-e ".[testing]" pytest', None),
-        ({"setup.py": "", "setup.cfg": "[options.extras_require]\rdev = x"}, '-e ".[dev]" pytest', None),
+        ({"setup.py": "", "setup.cfg": "[options.extras_require]\r\ndev = x"}, '-e ".[dev]" pytest', None),
         (
             {"pyproject.toml": f"\ufeff{PROJECT}[dependency-groups]\ndev = []"},
             "-e . --group pyproject.toml:dev pytest",

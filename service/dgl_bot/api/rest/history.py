@@ -16,7 +16,8 @@ from dgl_bot.api.rest.paging import Page, ThePaging
 from dgl_bot.api.rest.schemas import Shape
 from dgl_bot.builds import bisection
 from dgl_bot.store import models
-from dgl_runner.protocol import MAX_NAME_CHARS, Hardware, Verdict
+from dgl_runner.protocol import Hardware, Verdict
+from dgl_runner.text import MAX_NAME_CHARS
 
 router = APIRouter(prefix="/api/v1", tags=["benchmarks"])
 

@@ -1,4 +1,7 @@
-"""The commands of a comment. Each has a module that is named after its verb, and defines `VERB`."""
+"""The commands of a comment. Each has a module that is named after its verb, and defines `VERB`.
+
+A handler imports what it needs of the service when it is called, so that `dgl-bot parse` starts quickly.
+"""
 
 from importlib import import_module
 

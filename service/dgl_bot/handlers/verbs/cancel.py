@@ -1,15 +1,23 @@
 """`@dgl-bot cancel [build]`."""
 
-from dgl_bot.bot import Change
-from dgl_bot.builds import announcements, lifecycle
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from dgl_bot.commands import arguments
 from dgl_bot.commands.model import Cancel, Syntax
-from dgl_bot.handlers.verbs.record import Asked, Effect, Verb, Who
-from dgl_bot.reports import causes, replies
-from dgl_bot.store.models import Pull
+from dgl_bot.handlers.verbs.record import Effect, Verb, Who
+
+if TYPE_CHECKING:
+    from dgl_bot.bot import Change
+    from dgl_bot.handlers.verbs.asked import Asked
+    from dgl_bot.store.models import Pull
 
 
 def _cancel(asked: Asked, command: Cancel) -> Effect:
+    from dgl_bot.builds import announcements, lifecycle
+    from dgl_bot.reports import causes, replies
+
     def effect(change: Change, pull: Pull) -> None:
         unfinished = lifecycle.unfinished_builds(change, pull)
         chosen = [build for build in unfinished if command.build in (None, build.number)]

@@ -1,9 +1,15 @@
 """`@dgl-bot`, or `@dgl-bot ci [sha]`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from dgl_bot.commands import arguments
 from dgl_bot.commands.model import Ci, Syntax
-from dgl_bot.handlers import pulls
-from dgl_bot.handlers.verbs.record import Asked, Effect, Verb, Who, start
+from dgl_bot.handlers.verbs.record import Effect, Verb, Who, start
+
+if TYPE_CHECKING:
+    from dgl_bot.handlers.verbs.asked import Asked
 
 
 def _start(asked: Asked, command: Ci) -> Effect:
@@ -12,6 +18,8 @@ def _start(asked: Asked, command: Ci) -> Effect:
 
 def _explain_approval(asked: Asked) -> Effect | None:
     """An outsider's first try is told how their commit gets tested."""
+    from dgl_bot.handlers import pulls
+
     return None if asked.told_unauthorized else pulls.tell_unauthorized
 
 

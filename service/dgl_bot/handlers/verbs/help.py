@@ -1,17 +1,24 @@
 """`@dgl-bot help`."""
 
+from __future__ import annotations
+
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from dgl_bot.commands.model import Bare, Syntax
-from dgl_bot.handlers import permissions
-from dgl_bot.handlers.verbs.record import Asked, Effect, Verb, Who, say
-from dgl_bot.planning.ci import plan_pull
-from dgl_bot.planning.errors import UnbuildableError
-from dgl_bot.planning.sources import Sources
-from dgl_bot.reports import greeting
+from dgl_bot.handlers.verbs.record import Effect, Verb, Who, say
+
+if TYPE_CHECKING:
+    from dgl_bot.handlers.verbs.asked import Asked
 
 
 def _help(asked: Asked, _: Bare) -> Effect:
+    from dgl_bot.handlers import permissions
+    from dgl_bot.planning.ci import plan_pull
+    from dgl_bot.planning.errors import UnbuildableError
+    from dgl_bot.planning.sources import Sources
+    from dgl_bot.reports import greeting
+
     sources, offer = Sources(asked.bot, asked.repo), asked.offer()
     pipeline = None
     if permissions.is_trusted(asked.bot, asked.repo, asked.now) and asked.now.is_open:

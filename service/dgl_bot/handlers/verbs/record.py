@@ -1,18 +1,21 @@
-"""What describes a command, and what its handler is given."""
+"""What describes a command."""
 
-from collections.abc import Callable, Collection
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dgl_bot.bot import Change
-from dgl_bot.builds import announcements
 from dgl_bot.commands.model import Syntax
-from dgl_bot.handlers import start_build
-from dgl_bot.handlers.permissions import Rank
-from dgl_bot.store.models import Pull
 
-Effect = Callable[[Change, Pull], None]
+if TYPE_CHECKING:
+    from dgl_bot.bot import Change
+    from dgl_bot.handlers.start_build import Starting
+    from dgl_bot.handlers.verbs.asked import Asked
+    from dgl_bot.store.models import Pull
+
+Effect = Callable[["Change", "Pull"], None]
 """Runs in the one transaction that records the command as handled."""
 
 
@@ -23,20 +26,6 @@ class Who(StrEnum):
     DEVELOPERS_AND_AUTHOR = "developers, the author"
     DEVELOPERS = "developers"
     ADMINS = "admins"
-
-
-@dataclass(frozen=True)
-class Asked(start_build.Request):
-    """The comment that holds the command."""
-
-    comment_id: int
-    rank: Rank
-    told_unauthorized: bool
-    verbs: Collection["Verb"]
-
-    @property
-    def name(self) -> str:
-        return self.bot.settings.name
 
 
 @dataclass(frozen=True)
@@ -51,8 +40,12 @@ class Verb:
 
 
 def say(body: str) -> Effect:
+    from dgl_bot.builds import announcements
+
     return lambda change, pull: announcements.say(change, pull, body)
 
 
-def start(asked: Asked, command: start_build.Starting, sha: str | None = None) -> Effect:
+def start(asked: Asked, command: Starting, sha: str | None = None) -> Effect:
+    from dgl_bot.handlers import start_build
+
     return start_build.plan(asked, command, sha).start
