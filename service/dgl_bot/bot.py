@@ -134,9 +134,9 @@ class Bot:
         )
 
     @contextmanager
-    def change(self, *names: str) -> Iterator[Change]:
+    def change(self, *names: str, is_urgent: bool = False) -> Iterator[Change]:
         """Under the locks that it names, or else alone among the writers of all replicas."""
-        with self.db.write(*names) as session:
+        with self.db.write(*names, is_urgent=is_urgent) as session:
             if check := precondition.get():
                 check(session)
             change = Change(self, session, self.clock())

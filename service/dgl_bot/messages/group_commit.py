@@ -56,5 +56,6 @@ async def _commit_all(bot: Bot) -> None:
 
 @retried
 def _commit(bot: Bot, arrivals: Sequence[inbox.Arrival]) -> list[bool]:
-    with bot.change(locks.ROWS) as change:
+    # A forge gives up on a slow answer, and does not deliver again.
+    with bot.change(locks.ROWS, is_urgent=True) as change:
         return inbox.put_all(change, arrivals)

@@ -44,8 +44,6 @@ class Mirror:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock, self._packing = threading.Lock(), threading.Lock()
-        # Each spares most builds a git process.
-        self._last_read, self._last_merge = ("", b""), ("", "")
 
     @property
     def exists(self) -> bool:
@@ -106,7 +104,7 @@ class Mirror:
 
     def pin(self, sha: str) -> None:
         """Keeps a commit through force pushes and garbage collection."""
-        if sha != self._last_merge[0] and not self.has(sha):
+        if not self.has(sha):
             raise GitError(f"the mirror lacks commit {sha}")
         (self.path / _PINS).mkdir(exist_ok=True)
         (self.path / _PINS / sha).touch()
@@ -190,8 +188,7 @@ class Mirror:
         return sha if reached else None
 
     def tree(self, sha: str) -> str:
-        merged, tree = self._last_merge
-        return tree if sha == merged else git(self.path, "rev-parse", f"{sha}^{{tree}}")
+        return git(self.path, "rev-parse", f"{sha}^{{tree}}")
 
     def read(self, sha: str, name: str, limit: int) -> bytes | None:
         """A file at the top of a commit, or None. Raises `TooLargeError` past `limit` bytes."""
@@ -200,9 +197,7 @@ class Mirror:
             return None
         if int(entry[3]) > limit:
             raise TooLargeError
-        if (last := self._last_read)[0] != entry[2]:
-            last = self._last_read = entry[2], git_bytes(self.path, "cat-file", "blob", entry[2])
-        return last[1]
+        return git_bytes(self.path, "cat-file", "blob", entry[2])
 
     def changed_files(self, base: str, head: str) -> list[str]:
         """A renamed file counts under both names."""
@@ -247,7 +242,5 @@ class Mirror:
         env = {
             f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()
         }
-        arguments = (tree := tree.rstrip("\0"), "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
-        merged = git(self.path, "commit-tree", "--no-gpg-sign", *arguments, env=env)
-        self._last_merge = merged, tree
-        return merged
+        arguments = (tree.rstrip("\0"), "-p", base, "-p", head, "-m", f"Merge {head} into {base}")
+        return git(self.path, "commit-tree", "--no-gpg-sign", *arguments, env=env)

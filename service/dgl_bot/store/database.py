@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -69,6 +69,8 @@ class Database:
         )
         # SQLite makes a second writer sleep and try again; waiting on a lock is far quicker.
         self._writers = threading.Semaphore(_WRITERS if self.is_shared else 1)
+        self._line = threading.Semaphore(_WRITERS if self.is_shared else 1)
+        """Where writers wait that are not urgent. So one that is waits only for those under way."""
         if self.is_shared:
             event.listen(self.engine, "connect", _configure_postgres)
             event.listen(self.engine, "begin", _begin_postgres)
@@ -86,9 +88,10 @@ class Database:
         return Session(self.engine)
 
     @contextmanager
-    def write(self, *locks: str) -> Iterator[Session]:
+    def write(self, *locks: str, is_urgent: bool = False) -> Iterator[Session]:
         """One transaction, under names from `locks.py`, or else alone. No network or git inside it."""
-        with self._writers, Session(self.writer, expire_on_commit=False) as session, session.begin():
+        line = nullcontext() if is_urgent else self._line
+        with line, self._writers, Session(self.writer, expire_on_commit=False) as session, session.begin():
             if self.is_shared and locks:
                 session.info["locks"] = set()
                 for name in filter(None, locks):
@@ -103,7 +106,11 @@ class Database:
 
         Unless it is written `durably`, a power cut before the next durable transaction may undo it.
         """
-        with self._writers, (self.writer if durably else self._hasty_writer).begin() as connection:
+        with (
+            self._line,
+            self._writers,
+            (self.writer if durably else self._hasty_writer).begin() as connection,
+        ):
             yield connection
 
 
