@@ -68,6 +68,8 @@ def init(
         )
     if not show:
         print(f"Commit and push {pipeline_file.FILE_NAME}. Then `dgl-bot doctor` says what is left to do.")
+        if any(suite["kind"] != "tests" for suite in made.get(File.PIPELINE, {}).get("suites", {}).values()):
+            print("`dgl-bot compare HEAD` tries the benchmarks here and now, on your uncommitted changes.")
 
 
 def _summary(draft: dict[str, Any]) -> str:

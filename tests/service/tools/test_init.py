@@ -16,6 +16,13 @@ from dgl_bot.tools.init import asv_config
 TEST = "def test_it():\n    pass\n"
 BENCHMARK = "import widgets\n\ndef test_speed(benchmark):\n    benchmark(widgets.f)\n"
 PROJECT = '[project]\nname = "widgets"\nversion = "1"\n'
+MESON = '[build-system]\nbuild-backend = "mesonpy"\nrequires = ["meson-python"]'
+EXTRAS = f"""{PROJECT}[project.optional-dependencies]
+test = []
+fast = ["six"]
+all = ["six", "PyYAML"]
+yaml = ["PyYAML>=6"]
+"""
 ASV = """\
 {
     // The format's version.
@@ -93,13 +100,57 @@ def test_a_src_layout_is_installed_with_its_extra_for_tests(init):
         ({"src/widgets/__init__.py": "", "pyproject.toml": "[tool.ruff]"}, "pytest", "${WORKSPACE}/src"),
         ({"src/__init__.py": "", "src/widgets.py": ""}, "pytest", "${WORKSPACE}"),
         ({"setup.py": "setup(extras_require={'testing': []})"}, '-e ".[testing]" pytest', None),
-        ({"setup.py": "", "setup.cfg": "[options.extras_require]\r\ndev = x"}, '-e ".[dev]" pytest', None),
+        ({"setup.py": "", "setup.cfg": "[options.extras_require]\rdev = x"}, '-e ".[dev]" pytest', None),
         (
             {"pyproject.toml": f"\ufeff{PROJECT}[dependency-groups]\ndev = []"},
             "-e . --group pyproject.toml:dev pytest",
             None,
         ),
-        ({"pyproject.toml": '[build-system]\nbuild-backend = "mesonpy"'}, ". pytest", None),
+        ({"pyproject.toml": MESON, "src/widgets/__init__.py": ""}, ". pytest", None),
+        ({"pyproject.toml": MESON, "widgets/__init__.py": ""}, "--no-build-isolation -e . pytest", None),
+        (
+            {"pyproject.toml": EXTRAS, "tox.ini": "[testenv]\nextras =\n fast\n old: yaml"},
+            '-e ".[test,fast]" pytest',
+            None,
+        ),
+        (
+            {"pyproject.toml": EXTRAS + '[tool.tox]\nenv_run_base.extras = ["fast"]'},
+            '-e ".[test,fast]" pytest',
+            None,
+        ),
+        (
+            {"pyproject.toml": EXTRAS, "Justfile": "t:\n uv run --all-extras pytest"},
+            '-e ".[test,fast,all,yaml]" pytest',
+            None,
+        ),
+        (
+            {"pyproject.toml": EXTRAS, "tests/conftest.py": "def f():\n import yaml"},
+            '-e ".[test,yaml]" pytest',
+            None,
+        ),
+        (
+            {"pyproject.toml": EXTRAS + "[dependency-groups]\ndev = []\nbench = []"},
+            '-e ".[test]" --group pyproject.toml:bench pytest',
+            None,
+        ),
+        (
+            {
+                "pyproject.toml": EXTRAS,
+                "tox.ini": "[testenv:py{311,312}]\nextras = fast\n[testenv:docs]\nextras = all",
+            },
+            '-e ".[test,fast]" pytest',
+            None,
+        ),
+        (
+            {"pyproject.toml": EXTRAS, "tests/conftest.py": "try:\n import yaml\nexcept: pass"},
+            '-e ".[test]" pytest',
+            None,
+        ),
+        (
+            {"setup.py": "", "requirements/dev.txt": "", "requirements/pytest.txt": ""},
+            "-e . -r requirements/pytest.txt pytest",
+            None,
+        ),
         ({"python/setup.py": "", "python/widgets/__init__.py": ""}, "-e ./python pytest", None),
         (
             {
@@ -117,6 +168,37 @@ def test_each_way_of_installing_is_found(init, files, setup, python_path):
     (stage,) = written()["stages"]
     last = stage["setup"] if isinstance(stage["setup"], str) else stage["setup"][-1]
     assert (last, stage.get("env", {}).get("PYTHONPATH")) == (f"python -m pip install {setup}", python_path)
+
+
+def test_a_python_that_is_too_old_is_noted(init):
+    files = {"pyproject.toml": PROJECT + 'requires-python = ">=3.99"', "tests/test_a.py": TEST}
+    assert "The project needs Python 3.99." in init(files)
+
+
+def test_submodules_and_compiled_parts_are_not_forgotten(init):
+    files = {".gitmodules": '[submodule "a"]', "pyproject.toml": MESON, "widgets/__init__.py": ""}
+    init({**files, "tests/test_a.py": TEST})
+    assert written()["stages"][0]["setup"][:2] == [
+        "git submodule update --init --recursive",
+        "python -m pip install meson-python ninja",
+    ]
+    assert "compiled parts, which nothing builds" in init({}, "--no-venv", "--force")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@pytest.mark.benchmark\n" + TEST,
+        "pytestmark = [pytest.mark.benchmark(group='a')]\n" + TEST,
+        "@mark.benchmark\nclass TestAll:\n    def test_it(self): pass",
+        "def test_it(codspeed_benchmark): pass",
+    ],
+)
+def test_the_benchmarks_of_pytest_codspeed_are_found(init, text):
+    said = init({"pyproject.toml": PROJECT, "bench/test_a.py": text})
+    suite = written()["suites"]["bench"]
+    assert (suite["path"], "pytest-codspeed" in suite["setup"]) == ("bench", "codspeed" in text)
+    assert "`dgl-bot compare HEAD`" in said
 
 
 def test_benchmarks_are_found_beside_tests_and_under_names_that_pytest_would_miss(init):
@@ -158,6 +240,15 @@ def test_asv_settings_are_translated(init, saved):
             "threshold": "10%",
         }
     }
+
+
+def test_a_wheel_replaces_a_release_and_conda_packages_that_pip_has_are_taken(init):
+    config = """{"benchmark_dir": "perf/asv", "build_command": "python -m build -o {build_cache_dir}",
+        "environment_type": "conda", "matrix": {"numpy": [], "pytorch": ["2.9"]}}"""
+    init({**FOR_ASV, "asv.conf.json": config})
+    tools, *_, last = written()["suites"]["asv"]["setup"]
+    assert tools == "python -m pip install setuptools wheel build numpy torch==2.9"
+    assert last == 'python -m pip install --force-reinstall --no-deps "$(ls "$VIRTUAL_ENV/wheels"/*.whl)"'
 
 
 def test_asv_commands_get_the_words_that_asv_would_give_them(init, tmp_path):

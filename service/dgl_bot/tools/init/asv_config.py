@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from dgl_bot.config.fields import MAX_DURATION, OneOrMany
 from dgl_bot.tools.init.checkout import Checkout, InitError, quoted
+from dgl_bot.tools.init.needs import name_of
 from dgl_bot.tools.init.project import PIP, Project
 
 _FILE_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -20,7 +21,20 @@ MAX_CHARS = 100_000
 _WHEELS = '"$VIRTUAL_ENV/wheels"'
 _USUAL_BUILD = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
 _USUAL_INSTALL = "python -m pip install {wheel_file}"
+_REINSTALL = "python -m pip install --force-reinstall --no-deps {wheel_file}"
+"""A requirement may have brought in a release with the checkout's version number, which pip would keep."""
+_USES_BUILD = re.compile(r"-m ?build\b|\bpyproject-build\b")
 _CONDA_LIKE = ("conda", "mamba", "rattler")
+_IN_BOTH = (
+    *("numpy", "scipy", "pandas", "matplotlib", "cython", "numba", "scikit-learn", "pyarrow", "h5py"),
+    *("netcdf4", "dask", "bottleneck", "numexpr", "pillow", "pytest", "pip", "setuptools", "setuptools-scm"),
+)
+_PIPS_NAMES = {
+    "pytorch": "torch",
+    "pytables": "tables",
+    "matplotlib-base": "matplotlib",
+    "python-build": "build",
+}
 
 _Commands = Annotated[list[str] | None, OneOrMany]
 _Text = Annotated[str, BeforeValidator(lambda value: value or "")]
@@ -89,26 +103,31 @@ class AsvSuite:
         }
 
     def setup(self, project: Project) -> list[str]:
-        config, requirements = self.config, self._requirements()
+        config, requirements = self.config, self._requirements(project)
         if config.build_command is None and config.install_command is None:
-            return project.install(requirements, for_tests=False)
+            return project.install(requirements, self.files, for_tests=False)
         install = [_USUAL_INSTALL] if config.install_command is None else config.install_command
         needs_wheel = any("{wheel_file}" in command or "{build_cache_dir}" in command for command in install)
         build = [_USUAL_BUILD] * needs_wheel if config.build_command is None else config.build_command
         self.checkout.note(f"{self.file}: its commands became the suite's `setup`, for a POSIX shell.")
         # asv's environments come with these, and its users' commands count on them.
-        tools = " ".join([PIP, *map(quoted, dict.fromkeys(["setuptools", "wheel", *requirements]))])
+        usual = ["setuptools", "wheel", *["build"] * any(map(_USES_BUILD.search, (*build, *install)))]
+        tools = " ".join([PIP, *map(quoted, dict.fromkeys([*usual, *requirements]))])
+        if any(re.search(r"pip install.*\{wheel_file", each) and "--force-" not in each for each in install):
+            install = [*install, _REINSTALL]
         return [tools, *(self._command(command, project) for command in (*build, *install))]
 
-    def _requirements(self) -> list[str]:
+    def _requirements(self, project: Project) -> list[str]:
         wanted = self._matrix("req")
         if self.config.environment_type in _CONDA_LIKE:
-            if left_out := [name for name in wanted if not name.startswith("pip+")]:
+            # Under a name that is not known to be pip's too, pip might install a stranger's package.
+            known = {*_IN_BOTH, *_PIPS_NAMES, *project.needs.names}
+            if left_out := [n for n in wanted if not n.startswith("pip+") and name_of(n) not in known]:
                 names = ", ".join(left_out)
                 self.checkout.note(
                     f"{self.file}: these are conda's names; add what is needed to `setup`: {names}."
                 )
-            wanted = {name: version for name, version in wanted.items() if name not in left_out}
+            wanted = {_PIPS_NAMES.get(n, n): version for n, version in wanted.items() if n not in left_out}
         return [
             name.removeprefix("pip+") + "==" * version[:1].isdigit() + version
             for name, version in wanted.items()

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import io
 import os
 import shlex
 import tomllib
@@ -62,7 +63,7 @@ class Checkout:
 
     def text(self, path: PurePosixPath | str) -> str:
         try:
-            return decode(self.data(path)).replace("\r\n", "\n")
+            return io.StringIO(decode(self.data(path)), newline=None).read()
         except ValueError as error:
             raise InitError(f"{path}: the file {error}") from None
 

@@ -1,12 +1,13 @@
 """A first `.dgl-bot.yml`."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
 from dgl_bot.tools.init import asv_config, pytest_suites
-from dgl_bot.tools.init.checkout import Checkout, quoted
+from dgl_bot.tools.init.checkout import Checkout, dig, quoted
 from dgl_bot.tools.init.project import TOP, Project
 
 _JUNIT = "junit.xml"
@@ -32,8 +33,13 @@ def draft(checkout: Checkout, venv: bool) -> Keys:
     """Empty if the repository holds nothing that is known to run."""
     project, of_asv = Project.find(checkout), asv_config.find(checkout)
     found = pytest_suites.find(project, [suite.path for suite in of_asv])
+    least = re.search(r">=\s*3\.(\d{1,3})", str(dig(project.pyproject, "project", "requires-python")))
+    if least and int(least[1]) > sys.version_info.minor:
+        checkout.note(
+            f"The project needs Python 3.{least[1]}. Run `compare` on that, and give runners its --python."
+        )
     stages, suites = [], dict[str, Keys]()
-    if found.has_tests:
+    if found.tests:
         tests = _tests(project, found, venv)
         stages.append({"name": _TEST_STAGE, **tests})
         suites["unit"] = {"kind": "tests", **tests}
@@ -52,18 +58,28 @@ def _without_blanks(keys: Keys) -> Keys:
     return {key: value for key, value in keys.items() if value}
 
 
+def _setup(checkout: Checkout, commands: list[str]) -> Keys:
+    if checkout.text(".gitmodules").strip():
+        commands = ["git submodule update --init --recursive", *commands]
+    return {"setup": commands[0] if len(commands) == 1 else commands} if commands else {}
+
+
 def _environment(project: Project, setup: list[str] | None) -> Keys:
     """With `setup`, a virtual environment. Code that nothing installs is imported from the checkout."""
-    keys: Keys = {} if setup is None else {"venv": True, "setup": setup[0] if len(setup) == 1 else setup}
+    keys = ({} if setup is None else {"venv": True}) | _setup(project.checkout, setup or [])
+    if setup is None and project.is_compiled:
+        project.checkout.note("The project has compiled parts, which nothing builds: add that to `setup`.")
     if setup is None or not project.is_installable:
         keys["env"] = {"PYTHONPATH": "${WORKSPACE}" + ("" if project.source == TOP else f"/{project.source}")}
     return keys
 
 
-def _for_pytest(project: Project, found: pytest_suites.Found, venv: bool) -> Keys:
-    """The same for tests and benchmarks, which share their conftest.py files."""
+def _for_pytest(project: Project, found: pytest_suites.Found, files: list[PurePosixPath], venv: bool) -> Keys:
+    files = pytest_suites.with_conftests(project, files)
     tools = ["pytest", "pytest-benchmark"] if found.benchmarks else ["pytest"]
-    return _environment(project, project.install(tools) if venv else None)
+    if any(re.search(rb"pytest_codspeed|codspeed_benchmark", project.checkout.data(path)) for path in files):
+        tools.append("pytest-codspeed")
+    return _environment(project, project.install(tools, files) if venv else None)
 
 
 def _argument(path: PurePosixPath) -> str:
@@ -73,13 +89,15 @@ def _argument(path: PurePosixPath) -> str:
 def _tests(project: Project, found: pytest_suites.Found, venv: bool) -> Keys:
     words = ["python -m pytest", *map(_argument, found.test_paths), f"--junitxml={_JUNIT}"]
     words += ["--benchmark-skip"] if found.benchmarks else []
-    return {**_for_pytest(project, found, venv), "run": " ".join(words), "junit": _JUNIT}
+    # A run of the tests imports the files of benchmarks too.
+    files = [*found.tests, *(path for suite in found.benchmarks for path in suite.files)]
+    return {**_for_pytest(project, found, files, venv), "run": " ".join(words), "junit": _JUNIT}
 
 
 def _other_stages(checkout: Checkout, project: Project) -> list[Keys]:
     for file, pattern, command in _OTHER_TOOLS:
         if checkout.has(file) and re.search(pattern, checkout.text(file)):
-            return [{"name": _TEST_STAGE, "run": command}]
+            return [{"name": _TEST_STAGE, **_setup(checkout, []), "run": command}]
     if not project.packages:
         return []
     checkout.note("No tests were found, so CI only checks that the code compiles.")
@@ -91,7 +109,8 @@ def _of_pytest(
 ) -> Iterator[tuple[PurePosixPath, Keys]]:
     for suite in found.benchmarks:
         keys = {"path": str(suite.path), "args": suite.args, "imports": project.imported_by(suite.files)}
-        yield suite.path, {"kind": "pytest-benchmark", **keys, **_for_pytest(project, found, venv)}
+        collected = [*suite.files, *(path for path in found.tests if suite.path in path.parents)]
+        yield suite.path, {"kind": "pytest-benchmark", **keys, **_for_pytest(project, found, collected, venv)}
 
 
 def _of_asv(

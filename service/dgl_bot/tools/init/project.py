@@ -7,19 +7,19 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from dgl_bot.tools.init.checkout import Checkout, dig, quoted
+from dgl_bot.tools.init.needs import FOR_BENCHMARKS, FOR_TESTS, Needs
 
 PIP = "python -m pip install"
 TOP = PurePosixPath()
-_FOR_TESTS = ("test", "tests", "testing")
-_FOR_BENCHMARKS = ("bench", "benchmark", "benchmarks", "perf")
 _NOT_THE_CODE = {
-    *_FOR_TESTS,
-    *_FOR_BENCHMARKS,
+    *FOR_TESTS,
+    *FOR_BENCHMARKS,
     *("benches", "asv_bench", "doc", "docs", "example", "examples", "scripts", "tools", "build"),
     *("setup", "conftest", "noxfile", "tasks", "versioneer", "manage"),
 }
-# Their editable installs build again at import, with tools that pip has removed by then.
-_NOT_EDITABLE = ("mesonpy", "scikit_build_core")
+_BUILD_AT_IMPORT = ("mesonpy", "scikit_build_core")
+"""So their editable installs need the build's tools to stay."""
+_COMPILED = (".c", ".cc", ".cpp", ".pyx", ".rs")
 _SOURCE_FOLDERS = ("src", ".", "lib", "python")
 
 
@@ -92,31 +92,46 @@ class Project:
         only = [name for name in self.packages if self.checkout.has(self.source / name / "__init__.py")]
         return used or (only if len(only) == 1 else [])
 
-    def install(self, tools: list[str], for_tests: bool = True) -> list[str]:
-        """The commands that put the project, what it needs, and `tools` into a new virtual environment."""
-        extras = _fitting(self._extras()) if for_tests else []
-        groups = (
-            _fitting(list(dig(self.pyproject, "dependency-groups") or ())) if for_tests and not extras else []
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs(self.checkout, self.folder, self.pyproject)
+
+    @property
+    def _backend(self) -> str:
+        return str(dig(self.pyproject, "build-system", "build-backend"))
+
+    @property
+    def is_compiled(self) -> bool:
+        inside = (path for path in self.checkout.files if self.source in path.parents)
+        return self._backend.startswith((*_BUILD_AT_IMPORT, "maturin")) or any(
+            path.suffix in _COMPILED and path.relative_to(self.source).parts[0] in self.packages
+            for path in inside
         )
-        words = []
-        if self.is_installable:
-            backend = str(dig(self.pyproject, "build-system", "build-backend"))
-            target = "." if self.folder == TOP else f"./{self.folder}"
-            words += [] if backend.startswith(_NOT_EDITABLE) else ["-e"]
-            words.append(target + (f"[{','.join(extras)}]" if extras else ""))
-        else:
+
+    def install(self, tools: list[str], files: list[PurePosixPath], for_tests: bool = True) -> list[str]:
+        """The commands that put the project, what `files` need, and `tools` into a new venv."""
+        extras, groups = self.needs.for_tests() if for_tests else ([], [])
+        requirements = self._requirements(for_tests and not (extras or groups))
+        listed = [line for path in requirements for line in self.checkout.text(path).splitlines()]
+        extras, groups = self.needs.with_imports(files, extras, groups, [*tools, *listed])
+        first, words = ["pip>=25.1"] if groups else [], []  # the first to know --group
+        if not self.is_installable:
             words += self._dependencies(extras)
+        else:
+            if not self._backend.startswith(_BUILD_AT_IMPORT):
+                words.append("-e")
+            elif self.source == TOP:
+                # The checkout's unbuilt package would be imported in place of an installed one.
+                first += [*self.needs.for_building, "ninja", *["cmake"] * self._backend.startswith("scikit")]
+                words += ["--no-build-isolation", "-e"]
+            target = "." if self.folder == TOP else f"./{self.folder}"
+            words.append(target + (f"[{','.join(extras)}]" if extras else ""))
         words += [
             word for group in groups for word in ("--group", f"{self.folder / 'pyproject.toml'}:{group}")
         ]
-        words += [
-            word
-            for path in self._requirements(for_tests and not (extras or groups))
-            for word in ("-r", str(path))
-        ]
+        words += [word for path in requirements for word in ("-r", str(path))]
         words += dict.fromkeys([*tools, *(self._poetry_tools() if for_tests else ())])
-        upgrade = [f'{PIP} "pip>=25.1"'] if groups else []  # the first to know --group
-        return [*upgrade, " ".join([PIP, *map(quoted, words)])] if words else []
+        return [" ".join([PIP, *map(quoted, each)]) for each in (first, words) if each]
 
     def _dependencies(self, extras: list[str]) -> list[str]:
         """Of an application, which pip cannot be asked to install."""
@@ -135,19 +150,6 @@ class Project:
             )
         return found
 
-    def _extras(self) -> list[str]:
-        in_setup = [
-            key.value
-            for node in ast.walk(self.checkout.python(self.folder / "setup.py"))
-            if isinstance(node, ast.keyword)
-            and node.arg == "extras_require"
-            and isinstance(node.value, ast.Dict)
-            for key in node.value.keys
-            if isinstance(key, ast.Constant) and isinstance(key.value, str)
-        ]
-        in_cfg = self.checkout.ini(self.folder / "setup.cfg").get("options.extras_require", ())
-        return [*(dig(self.pyproject, "project", "optional-dependencies") or ()), *in_cfg, *in_setup]
-
     def _requirements(self, for_tests: bool) -> list[PurePosixPath]:
         def present(*names: str) -> list[PurePosixPath]:
             return [self.folder / name for name in names if self.checkout.has(self.folder / name)]
@@ -159,7 +161,9 @@ class Project:
             "requirements/{}.txt",
             "{}/requirements.txt",
         )
-        of_tests = present(*(form.format(kind) for kind in (*_FOR_TESTS, "dev") for form in forms))[:1]
+        of_tests = present(*(form.format(kind) for kind in (*FOR_TESTS, "pytest", "dev") for form in forms))[
+            :1
+        ]
         # Beside packaging metadata, that file tends to pin somebody's whole workstation.
         general = [] if dig(self.pyproject, "project", "dependencies") else present("requirements.txt")
         return general + (of_tests if for_tests else [])
@@ -169,7 +173,7 @@ class Project:
         poetry = dig(self.pyproject, "tool", "poetry")
         tables = [
             dig(poetry, "dev-dependencies"),
-            *(dig(poetry, "group", name, "dependencies") for name in (*_FOR_TESTS, "dev")),
+            *(dig(poetry, "group", name, "dependencies") for name in (*FOR_TESTS, "dev")),
         ]
         return sorted({name for table in tables for name in table or () if name.startswith("pytest-")})
 
@@ -182,9 +186,3 @@ def _is_the_code(name: str) -> bool:
         and name.lower() not in _NOT_THE_CODE
         and not is_test
     )
-
-
-def _fitting(names: list[str]) -> list[str]:
-    """Of extras or groups, those for tests and benchmarks; `dev` holds much else, so it comes last."""
-    for_tests = [name for name in names if name in _FOR_TESTS] or [name for name in names if name == "dev"]
-    return for_tests[:1] + [name for name in names if name in _FOR_BENCHMARKS][:1]

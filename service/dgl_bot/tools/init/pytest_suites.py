@@ -1,7 +1,8 @@
-"""A project's pytest tests, and those among them that are pytest-benchmark's."""
+"""A project's pytest tests, and those among them that are benchmarks."""
 
 import ast
 import posixpath
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,6 +13,7 @@ from dgl_bot.tools.init.checkout import dig
 from dgl_bot.tools.init.project import TOP, Project
 
 _USUAL_FILES = ["test_*.py", "*_test.py"]
+_FIXTURES = ("benchmark", "codspeed_benchmark")
 _NOT_FOR_CI = {"doc", "docs", "example", "examples", "scripts", "tools"}
 
 
@@ -24,7 +26,7 @@ class Benchmarks:
 
 @dataclass(frozen=True)
 class Found:
-    has_tests: bool
+    tests: list[PurePosixPath]
     test_paths: list[PurePosixPath]
     """Empty where pytest finds them by itself."""
     benchmarks: list[Benchmarks]
@@ -49,7 +51,7 @@ def find(project: Project, skipping: list[PurePosixPath]) -> Found:
             tests.append(path)
     suites = [_suite(files, patterns) for files in benchmarks.values()]
     is_configured = config.get("testpaths") and project.folder == TOP
-    return Found(bool(tests), [] if is_configured else _test_paths(tests), suites)
+    return Found(tests, [] if is_configured else _test_paths(tests), suites)
 
 
 def _config(project: Project) -> dict[str, Any]:
@@ -73,15 +75,34 @@ def _words(value: object) -> list[str]:
 
 
 def _which_are_timed(project: Project, path: PurePosixPath, starts: list[str]) -> list[bool]:
-    """For each test of a file, whether it takes the `benchmark` fixture. Most files need no parsing."""
+    """For each test of a file, whether it has the `benchmark` fixture or marker. Most need no parsing."""
     if b"benchmark" not in project.checkout.data(path):
         return []
+    nodes = list(ast.walk(project.checkout.python(path)))
+    marked = {inner for node in nodes if _is_marked(node) for inner in ast.walk(node)}
     return [
-        any(argument.arg == "benchmark" for argument in (*node.args.args, *node.args.kwonlyargs))
-        for node in ast.walk(project.checkout.python(path))
+        node in marked
+        or any(argument.arg in _FIXTURES for argument in (*node.args.args, *node.args.kwonlyargs))
+        for node in nodes
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
         and any(node.name.startswith(start) or fnmatchcase(node.name, start) for start in starts)
     ]
+
+
+def _is_marked(node: ast.AST) -> bool:
+    """A function, a class or a module, as pytest-codspeed has them."""
+    if not isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        return False
+    assigned = [
+        s.value for s in node.body if isinstance(s, ast.Assign) and ast.unparse(s.targets[0]) == "pytestmark"
+    ]
+    marks = [*getattr(node, "decorator_list", ()), *assigned]
+    return any(re.search(r"\bmark\.benchmark\b", ast.unparse(mark)) for mark in marks)
+
+
+def with_conftests(project: Project, files: list[PurePosixPath]) -> list[PurePosixPath]:
+    above = {folder / "conftest.py" for path in files for folder in path.parents}
+    return [*files, *sorted(filter(project.checkout.has, above))]
 
 
 def _suite(files: list[PurePosixPath], patterns: list[str]) -> Benchmarks:
