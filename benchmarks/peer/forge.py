@@ -36,6 +36,7 @@ def make_repository(path: Path, scripts: Sequence[str]) -> None:
     files = {
         f"package/part{n % 20}/module{n}.py": f"# {chance.randbytes(1000).hex()}\n" for n in range(_FILES)
     }
+    files["job.sh"] = ""
     files[".dgl-bot.yml"] = json.dumps({"stages": [{"name": "Job", "run": COMMAND}]})
     lines = [
         *_commit("refs/tags/v1", 0, files),

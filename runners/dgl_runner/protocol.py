@@ -34,7 +34,7 @@ from pydantic_core import from_json
 from dgl_runner.suite_kinds import SUITE_KINDS, SuiteKind
 from dgl_runner.text import MAX_NAME_CHARS
 
-VERSION = 1
+VERSION = 2
 ROOT = "/api/v1/runner"
 
 MAX_WAIT = 60
@@ -67,7 +67,19 @@ Label = Annotated[str, Field(pattern=LABEL_PATTERN)]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT)]
 Side = Literal["base", "head"]
 Outcome = Literal["passed", "failed", "error", "skipped"]
-Verdict = Literal["slower", "faster", "unchanged", "inconclusive", "new", "removed", "skipped", "failed"]
+Verdict = Literal[
+    "slower",
+    "faster",
+    "unchanged",
+    "inconclusive",
+    "not_compared",
+    "broken",
+    "new",
+    "removed",
+    "skipped",
+    "failed",
+]
+COMPARED: tuple[Verdict, ...] = ("slower", "faster", "unchanged", "inconclusive")
 
 
 class _Wire(BaseModel):
@@ -190,6 +202,8 @@ class BenchmarkWork(_Wire):
     """If given, the full names of the only benchmarks to take, of those selected."""
     profile: bool = True
     """Whether to profile the worst slowdowns."""
+    broken_fails: bool = False
+    """What fails on both sides is `failed`. On the default branch, the base's failure is no excuse."""
 
 
 class Cache(_Wire):

@@ -13,8 +13,6 @@ class SuiteKind:
     """Those that it takes, of the keys that only some kinds do."""
     why_empty: str
     """Ends the sentence that says that no benchmark was found."""
-    part: str = "module"
-    """What fails as a whole, in a message."""
     imports_project: bool = True
     """The worker itself runs the project's code, and so can profile it."""
     files: tuple[str, ...] = ()
@@ -30,7 +28,7 @@ SUITE_KINDS = {
         "pytest_adapter",
         required="path",
         keys=("args",),
-        why_empty="no test there uses the `benchmark` fixture",
+        why_empty="no test there has the `benchmark` fixture or marker",
         files=("test_*.py", "*_test.py", "bench_*.py", "*_bench.py", "conftest.py"),
     ),
     "asv": SuiteKind(
@@ -47,7 +45,6 @@ SUITE_KINDS = {
         required="run",
         keys=("run", "higher_is_better"),
         why_empty="its `run` reports none",
-        part="`run`",
         imports_project=False,
     ),
 }

@@ -15,8 +15,11 @@ from typing import IO
 LEAST_VERSION = (2, 38)
 """The first that merges without a working tree."""
 _TIMEOUT = 30 * 60
-# These would point git at another repository when the command is run from a hook.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
+_LOCATING = {
+    *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_PREFIX", "GIT_INDEX_FILE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
+    *("GIT_CONFIG", "GIT_SHALLOW_FILE", "GIT_GRAFT_FILE"),
+}
 _ALWAYS = {
     "credential.helper": "",
     "core.hooksPath": os.devnull,
@@ -32,9 +35,14 @@ class GitError(Exception):
         self.output = output
 
 
+def variables_of_no_repository() -> dict[str, str]:
+    """This process's, without those by which a hook points every git at its own repository."""
+    return {name: value for name, value in os.environ.items() if name not in _LOCATING}
+
+
 def git_environment(config: Mapping[str, str]) -> dict[str, str]:
     """Settings travel in the environment, so that a token is never in a command line or a file."""
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    env = variables_of_no_repository()
     config = {**_ALWAYS, **config}
     for index, (key, value) in enumerate(config.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

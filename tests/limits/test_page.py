@@ -19,7 +19,7 @@ from dgl_runner import protocol
 from dgl_runner.cli import token
 from dgl_runner.jobs import cache
 from dgl_runner.measure import driver, selection
-from dgl_runner.measure.harness import asv_discovery, names, results_file
+from dgl_runner.measure.harness import asv_discovery, lazy, names, results_file
 from dgl_runner.outputs import artifacts, junit, junit_xml
 from dgl_runner.workspace import paths, variables
 
@@ -62,6 +62,7 @@ IN_THE_CODE = {
     "A run": [protocol.MAX_BENCHMARKS],
     "Its samples": [driver.MAX_STORED_SAMPLES],
     "A benchmark's name, after its suite's": [names._MAX_NAME_CHARS],
+    "A generator that a timed call returns": [lazy.MAX_ITEMS],
     "The parameters of an asv suite": [asv_discovery._MAX_COMBINATIONS],
     "A `command` suite's results file": [
         results_file.MAX_BYTES,

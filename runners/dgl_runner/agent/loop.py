@@ -40,11 +40,6 @@ class IdleTimeout(Exception):
     pass
 
 
-def _free_memory() -> None:
-    gc.collect()
-    system.trim_memory()
-
-
 class Runner:
     def __init__(self, host: Host, hello: protocol.Hello, once: bool) -> None:
         self._host, self._hello, self._once = host, hello, once
@@ -62,7 +57,7 @@ class Runner:
     def serve(self, token: str, idle_timeout: float = math.inf) -> None:
         """Raises `Refused` when the service will not have this runner, and `IdleTimeout`."""
         client = RunnerClient(self._host.url, token)
-        _free_memory()
+        gc.collect()
         gc.freeze()  # so that the collection after each job need not walk all modules
         self._start(self._claim_jobs, client)
         self._start(self._report_pauses, client)
@@ -152,7 +147,7 @@ class Runner:
         except Exception:
             _log.exception("Attempt %d broke", assignment.attempt_id)
         finally:
-            _free_memory()
+            gc.collect()
             self._idle_since = time.monotonic()
             self._slots.give_back(assignment)
             self._room.set()

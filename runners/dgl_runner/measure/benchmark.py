@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 from dgl_runner.measure import direction, stats
 from dgl_runner.measure.pairs import Pace, Turn
+from dgl_runner.measure.problems import Problem, verdict_for
 from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime, PairSamples, Side, Verdict
+
+_OWN_FILES = "The benchmark's code differs: the head's does not run on the base, so each side ran its own."
+_EITHER_WAY = (
+    "Neither its name nor its unit says which way is better, so any change counts as slower. "
+    "`higher_is_better` settles that."
+)
 
 
 def plain(text: str) -> str:
@@ -34,7 +41,12 @@ class Benchmark:
     unit: str | None = None
     """Of the values that it reports for itself. None where the driver times it."""
     higher_is_better: bool | None = None
-    """Until the warm-up, only what the suite's settings say."""
+    """Until the warm-up, only what the suite's settings say. None where nothing tells."""
+    own_files: bool = False
+    """The base runs it from its own benchmark files."""
+    notes: set[str] = field(default_factory=set)
+    stands_for: list[str] = field(default_factory=list)
+    """For a module that gave no benchmarks, the full names of those that it has on the base."""
     digests: list[dict[Side, str]] = field(default_factory=list)
     """Of its output, for each pair."""
     results_changed: bool = False
@@ -53,32 +65,28 @@ class Benchmark:
     def settle(self, verdict: Verdict, message: str = "") -> None:
         self.verdict, self.message = verdict, message
 
-    def warmed_up(self, turn: Turn, no_base: str | None) -> None:
-        """`no_base` says why the base took no part, if it did not."""
-        self.pace = turn.pace
-        if head := turn.problems.get("head"):
-            self.settle("skipped" if head.status == "skipped" else "failed", head.message)
-            return
-        self.unit = turn.unit
-        if turn.cost:
-            self.higher_is_better = False
-        elif self.higher_is_better is None:
-            self.higher_is_better = direction.higher_is_better(turn.unit or "")
-        if base := turn.problems.get("base"):
-            no_base = f"On the base it {base.status}: {base.message}"
-        if no_base is not None:
-            self.lone_head = statistics.median(turn.samples["head"]) if turn.samples else None
-            self.settle("new", no_base)
+    def warmed_up(self, turn: Turn, base: Problem | None) -> None:
+        """`turn` is the one in which the head took part. `base` is None if the base can be measured too."""
+        if not (head := turn.problems.get("head")):
+            self.pace, self.unit, self.notes = turn.pace, turn.unit, turn.notes
+            if turn.cost:
+                self.higher_is_better = False
+            elif self.higher_is_better is None:
+                self.higher_is_better = direction.higher_is_better(self.name, turn.unit or "")
+            if base:
+                self.lone_head = statistics.median(turn.samples["head"])
+        if head or base:
+            self.settle(*verdict_for(head, base))
 
     def measured(self, turn: Turn) -> None:
-        if head := turn.problems.get("head"):
-            self.settle("skipped" if head.status == "skipped" else "failed", head.message)
-        elif base := turn.problems.get("base"):
+        head, base = turn.problems.get("head"), turn.problems.get("base")
+        if head and head.status != "skipped" and not (base and base.status == head.status == "aborted"):
+            self.settle("failed", head.message)
+        elif problem := head or base:
+            side = "head" if head else "base"
             self.settle(
-                "inconclusive", f"On the base it worked at first, and then {base.status}: {base.message}"
+                "not_compared", f"On the {side} it ran at first, and then no longer. {problem.message}"
             )
-        elif turn.unit != self.unit:
-            self.settle("failed", f"Its unit was `{self.unit}` at first, and then `{turn.unit}`.")
         else:
             self.pairs.append(turn.samples)
             self.digests.append(turn.digests)
@@ -99,21 +107,32 @@ class Benchmark:
         if self.verdict is None:
             count = len(self.pairs)
             verdict = self._judge(alpha, threshold) if count >= stats.FEWEST_PAIRS else "inconclusive"
-            self.settle(verdict, f"The `budget` was spent after {count} of up to {self.most_pairs} pairs.")
+            self.settle(
+                "not_compared" if verdict == "inconclusive" else verdict,
+                f"The `budget` was spent after {count} of up to {self.most_pairs} pairs.",
+            )
 
     def _judge(self, alpha: float, threshold: float) -> Verdict:
         pairs = [(pair["base"], pair["head"]) for pair in self.pairs]
         self.finding = stats.weigh(pairs, alpha, threshold, bool(self.higher_is_better))
+        if (
+            self.higher_is_better is None
+            and self.unit is not None
+            and self.finding.verdict in ("slower", "faster")
+        ):
+            self.notes.add(_EITHER_WAY)
+            return "slower"
         return self.finding.verdict
 
     def result(self, samples_per_side: int) -> BenchmarkResult:
         assert self.verdict is not None
+        notes = [_OWN_FILES] * self.own_files + sorted(self.notes) if self.pairs else []
         digits = 5 if self.unit is None else 15
         result = BenchmarkResult(
             suite=self.suite,
             name=self.full_name,
             verdict=self.verdict,
-            message=plain(self.message),
+            message=plain("\n".join(filter(None, [self.message, *notes]))),
             head=self.lone_head,
             unit="seconds" if self.unit is None else self.unit,
             higher_is_better=bool(self.higher_is_better),

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from dgl_runner.measure import direction
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.pairs import Turn
 from dgl_runner.measure.suite import SuiteRun
@@ -31,12 +32,19 @@ def profile_slowdowns(runs: Sequence[SuiteRun], say: Callable[[str], None]) -> N
     slower = [
         b for run in runs if run.suite.traits.imports_project for b in run.benchmarks if b.verdict == "slower"
     ]
-    worst = sorted((b for b in slower if b.unit != "bytes"), key=size, reverse=True)[:MOST_PROFILED]
+    worst = sorted(filter(_took_longer, slower), key=size, reverse=True)[:MOST_PROFILED]
     for run in runs:
         if chosen := [benchmark for benchmark in worst if benchmark.suite == run.suite.name]:
             say(f"Profiling {count(len(chosen), 'slowdown')} of {run.suite.name}.")
             for benchmark, turns in run.replay(chosen, _PAIRS, profile=True):
                 benchmark.profile = grown(turns) if len(turns) == _PAIRS else []
+
+
+def _took_longer(benchmark: Benchmark) -> bool:
+    """A size or an accuracy is not explained by where the time goes, and a constant by nothing that runs."""
+    varies = len({value for pair in benchmark.pairs for value in pair["head"]}) > 1
+    may_be_a_time = benchmark.unit in ("", "unit") and not benchmark.higher_is_better
+    return benchmark.unit is None or (varies and (may_be_a_time or direction.is_about_time(benchmark.unit)))
 
 
 def grown(turns: Sequence[Turn]) -> list[FunctionTime]:

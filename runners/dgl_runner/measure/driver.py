@@ -9,14 +9,18 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
-from dgl_runner.measure import causes, direction, files, selection, stats
+from dgl_runner.measure import causes, choice, direction, selection, stats
+from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.forking import ForkServers
+from dgl_runner.measure.launcher import Launcher
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
+from dgl_runner.measure.preparation import files
+from dgl_runner.measure.preparation.provenance import Provenance
+from dgl_runner.measure.preparation.sides import SIDES, Sites
 from dgl_runner.measure.progress import Progress
-from dgl_runner.measure.sides import SIDES, Sites
 from dgl_runner.measure.suite import SuiteRun
-from dgl_runner.protocol import MAX_BENCHMARKS, BenchmarkSuite, Result
+from dgl_runner.protocol import COMPARED, BenchmarkSuite, Result
 from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.system import Guard
 from dgl_runner.text import count, duration
@@ -39,6 +43,9 @@ def compare(plan: Plan, say: Say) -> Result:
     except MeasureError as error:
         return Result(outcome="error", message=plain(str(error)))
     rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
+    _doubt_what_compared_nothing(runs)
+    for row in rows if plan.work.broken_fails else ():
+        row.verdict = "failed" if row.verdict == "broken" else row.verdict
     per_side = max(1, MAX_STORED_SAMPLES // max(1, 2 * sum(len(row.pairs) for row in rows)))
     tally = ", ".join(f"{n:,} {verdict}" for verdict, n in Counter(row.verdict for row in rows).most_common())
     say(f"Compared in {duration(time.monotonic() - began)}: {tally}.")
@@ -50,12 +57,28 @@ def compare(plan: Plan, say: Say) -> Result:
     )
 
 
-def list_benchmarks(plan: Plan, say: Say) -> list[str]:
-    """The full names of the head's benchmarks that the selection takes. Raises `MeasureError`."""
+def _doubt_what_compared_nothing(runs: Sequence[SuiteRun]) -> None:
+    """Rows that would pass for nothing to compare, where it is likelier that the comparison went wrong."""
+    for run in runs:
+        verdicts = {row.verdict for row in run.benchmarks}
+        if verdicts.isdisjoint(COMPARED) and {"new", "removed"} <= verdicts and not run.files_differ:
+            for row in (row for row in run.benchmarks if row.verdict == "removed"):
+                row.settle("not_compared", "The two sides have no benchmark's name in common.")
+    rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
+    if all(row.verdict == "skipped" for row in rows):
+        for row in rows:
+            row.settle("not_compared", f"It is skipped, like all the others: {row.message}")
+
+
+def list_benchmarks(plan: Plan, say: Say) -> tuple[list[str], list[str]]:
+    """The full names of the head's benchmarks that the selection takes, and why any may be missing.
+
+    Raises `MeasureError`.
+    """
     with _surveyed(plan, say) as (runs, _):
-        if failed := [row for run in runs for row in run.unreadable if row.verdict == "failed"]:
-            raise MeasureError(_describe_failures(failed))
-        return [benchmark.full_name for run in runs for benchmark in run.open]
+        unread = [row for run in runs for row in run.unreadable if row.verdict != "skipped"]
+        problems = [plain(f"`{row.full_name}` cannot be listed: {row.message}") for row in unread]
+        return [benchmark.full_name for run in runs for benchmark in run.open], problems
 
 
 def _describe_failures(failed: Sequence[Benchmark]) -> str:
@@ -105,44 +128,31 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], ForkServer
         _check(suite)
     base, head = plan.base.path, plan.head.path
     try:
-        layouts = [files.Layout(suite, head) for suite in suites]
-        shared = [path for layout in layouts for path in layout.shared()]
-        overlay = files.Overlay(shared, base, head, plan.scratch / "files")
+        # Before any set-up, which may leave copies of the code in the checkouts.
+        layouts = [
+            {side: files.Layout(suite, getattr(plan, side).path) for side in SIDES} for suite in suites
+        ]
+        overlay = files.Overlay(
+            [path for each in layouts for path in each["head"].shared], base, head, plan.scratch / "files"
+        )
     except OSError as error:
         raise MeasureError(f"The head's benchmark files cannot be given to the base: {error}") from error
     with ExitStack() as cleanup:
         guard = cleanup.enter_context(closing(Guard()))
         fork_servers = cleanup.enter_context(closing(ForkServers(plan.scratch, guard)))
-        sites = Sites(plan, guard, cleanup, say)
-        runs = [
-            SuiteRun(
-                suite,
-                layout,
-                {side: sites.get(suite, side) for side in SIDES},
-                plan.scratch,
-                guard,
-                fork_servers,
-                say,
-            )
-            for suite, layout in zip(suites, layouts, strict=True)
-        ]
-        if edited := [
-            run
-            for run in runs
-            if (path := run.suite.path or run.suite.root)
-            and overlay.changed(files.inside(head, path, run.suite.name))
-        ]:
-            say("The benchmark files differ: looking for benchmarks that the head has removed.")
-            with overlay.lifted():
-                for run in edited:
-                    run.survey_old_files()
-        for run in runs:
-            say(f"Collecting the benchmarks of {run.suite.name}.")
-            if not run.suite.imports and run.suite.traits.imports_project:
-                say("It has no `imports`, so nothing checks that each side runs its own code.")
-            run.survey()
+        all_sites, runs = Sites(plan, overlay, guard, cleanup, say), []
+        # All are set up first: a later set-up could undo what a check has proved.
+        sites = [{side: all_sites.get(suite, side) for side in SIDES} for suite in suites]
+        for suite, layout, own_sites in zip(suites, layouts, sites, strict=True):
+            say(f"Collecting the benchmarks of {suite.name}.")
+            provenance = Provenance(suite, layout, own_sites)
+            job = adapter_job(suite, layout["head"], provenance.packages, plan.scratch)
+            launcher = Launcher(suite, job, plan.scratch, guard, fork_servers, say)
+            runs.append(run := SuiteRun(suite, own_sites, overlay, launcher))
+            own_paths = [*layout["head"].shared, *([layout["head"].path] if suite.path else [])]
+            run.survey(provenance, files_differ=any(map(overlay.changed, own_paths)))
             _direct(run, say)
-        _select(plan, runs)
+        choice.narrow(plan.work, runs)
         yield runs, fork_servers
 
 
@@ -152,40 +162,6 @@ def _direct(run: SuiteRun, say: Say) -> None:
         benchmark.higher_is_better = chosen.get(benchmark.full_name)
     for item in idle:
         say(f"`{item}` in its `higher_is_better` matches no benchmark.")
-
-
-def _select(plan: Plan, runs: Sequence[SuiteRun]) -> None:
-    def names_of(run: SuiteRun) -> list[str]:
-        return [row.full_name for row in (*run.benchmarks, *run.unreadable)]
-
-    names = {run.suite.name: names_of(run) for run in runs}
-    items = list(names) if selection.takes_everything(plan.work.selection) else plan.work.selection
-    chosen: set[str] = set()
-    for item in items:
-        if found := selection.matching(item, names):
-            chosen |= found
-        elif item in names:
-            kind = next(run.suite.traits for run in runs if run.suite.name == item)
-            raise MeasureError(f"No benchmark was found in suite `{item}`: {kind.why_empty}.")
-        elif broken := [row for run in runs for row in run.unreadable if row.verdict == "failed"]:
-            # It may well be in what could not be read.
-            chosen.update(row.full_name for row in broken)
-        else:
-            raise MeasureError(selection.nothing_matches(item, names, plan.work.other_suites))
-    for run in runs:
-        own = {run.suite.name: names[run.suite.name]}
-        wanted = chosen.difference(*(selection.matching(item, own) for item in run.suite.exclude))
-        only = wanted if plan.work.only is None else wanted.intersection(plan.work.only)
-        run.benchmarks = [row for row in run.benchmarks if row.full_name in only]
-        run.unreadable = [row for row in run.unreadable if row.full_name in wanted]
-    total = sum(len(names_of(run)) for run in runs)
-    if total == 0 and plan.work.only:
-        raise MeasureError(f"There is no benchmark `{plan.work.only[0]}` at this commit.")
-    if total == 0:
-        why = "`exclude` takes out all that were selected" if runs else "there is no benchmark suite"
-        raise MeasureError(f"No benchmark was found: {why}.")
-    if total > MAX_BENCHMARKS:
-        raise MeasureError(f"{total:,} benchmarks were selected; the limit is {MAX_BENCHMARKS:,}.")
 
 
 def _measure(runs: Sequence[SuiteRun], fork_servers: ForkServers, say: Say) -> None:
@@ -198,11 +174,14 @@ def _measure(runs: Sequence[SuiteRun], fork_servers: ForkServers, say: Say) -> N
     # The suites take turns, which spreads each benchmark's pairs over the whole time.
     for pair in range(1, stats.CHECKS[-1] + 1):
         for run in runs:
+            was_open = bool(run.open)
             run.measure(partial(progress.measuring, pair))
             for benchmark in run.open:
                 benchmark.check(alpha, run.suite.threshold)
                 if run.budget_left <= 0:
                     benchmark.cut_short(alpha, run.suite.threshold)
+            if was_open and run.budget_left <= 0:
+                say(f"The `budget` of {run.suite.name} is spent.")
         progress.measuring(pair, force=pair == 1 or pair in stats.CHECKS)
         if pair in stats.CHECKS and any(run.open for run in runs):
             fork_servers.close()

@@ -16,13 +16,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from dgl_runner.measure.sides import Site
+from dgl_runner.measure.preparation import own_folders
+from dgl_runner.measure.preparation.sides import Site
 from dgl_runner.measure.workers import BOOT, Event, Launch, Process
 from dgl_runner.protocol import Side
 from dgl_runner.system import APART, Guard
 
 _QUICK_TO_IMPORT = {"numpy"}
-_OWN_TO_A_SIDE = {"WORKSPACE", "GIT_COMMIT", "DGL_SIDE", "PYTHONPATH", "PATH"}
+_OWN_TO_A_SIDE = {"WORKSPACE", "GIT_COMMIT", "DGL_SIDE", "PYTHONPATH", "PATH", *own_folders.VARIABLES}
 """Variables that a forked worker can still set for itself. A library may read any other as it loads."""
 _ANSWER_SECONDS = 300
 
@@ -88,7 +89,7 @@ class _ForkServer:
                 cwd=scratch,
                 env={
                     "PYTHONHASHSEED": self.hash_seed,
-                    "PATH": os.environ.get("PATH", ""),
+                    **{name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ},
                     **recipe.variables,
                 },
                 stdin=subprocess.DEVNULL,

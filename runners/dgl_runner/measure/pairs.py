@@ -5,12 +5,15 @@ import math
 import random
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from dgl_runner.measure.direction import tidy_unit
-from dgl_runner.measure.sides import Site
+from dgl_runner.measure.harness.units import factor
+from dgl_runner.measure.periodic import one_sided_spikes
+from dgl_runner.measure.preparation.sides import Site
+from dgl_runner.measure.problems import Problem
 from dgl_runner.measure.workers import Event, Launch, Worker, WorkerLost
 from dgl_runner.protocol import BenchmarkSuite, Side
 from dgl_runner.system import Guard
@@ -24,6 +27,10 @@ WALL_SAMPLE_SECONDS = 0.015
 WALL_SECONDS_PER_PAIR = 0.4
 """Wall time needs more of both: each sample begins with waking threads, wherever they land."""
 MAX_BLOCKS = 12
+_SCOUTING_SECONDS = 0.12
+"""For so long the warm-up watches each side for a periodic cost."""
+_SIGHTINGS = 3
+"""In so many such stretches in a row it must show, which noise seldom does."""
 _LEAST_START_TIMEOUT = 120.0
 _END_TIMEOUT = 10.0
 _WORTH_WARMING = 0.1
@@ -41,13 +48,12 @@ class Pace:
     seconds: float
     """Of a sample, on the slower side."""
     seconds_per_pair: float
-
-
-@dataclass(frozen=True)
-class Problem:
-    status: str
-    """`failed` or `skipped`."""
-    message: str
+    batched: bool = False
+    """Several calls follow each set-up."""
+    summed: bool = False
+    """Its rounds are fixed, and some cost much more than others, so a pair's samples are added up."""
+    unit: str | None = None
+    """The one in which reported values are kept."""
 
 
 @dataclass
@@ -62,6 +68,8 @@ class Turn:
     """Of reported values."""
     cost: bool = True
     """Less is better, whatever the suite's settings say."""
+    notes: set[str] = field(default_factory=set)
+    """For its row."""
     digests: dict[Side, str] = field(default_factory=dict)
     profiles: dict[Side, list[Any]] = field(default_factory=dict)
     """One for each sample, if the job asked for them."""
@@ -93,6 +101,16 @@ def _seconds_in_all(readings: Mapping[Side, list[Event]]) -> float:
     )
 
 
+def _unlike_endings(readings: Mapping[Side, list[Event]]) -> dict[Side, Problem]:
+    """A program may exit with 1 by design, as grep does, but then on both sides."""
+    codes = {side: {code for r in own for code in r["exit_codes"]} for side, own in readings.items()}
+    if len(codes) < 2 or codes["base"] == codes["head"]:
+        return {}
+    side: Side = "head" if codes["head"] - codes["base"] else "base"
+    code = min(codes[side] - codes["base" if side == "head" else "head"])
+    return {side: Problem("failed", f"It ended with exit code {code}, and on the other side it did not.")}
+
+
 class Pair:
     """A live worker for each of the given sides. They run `names` in that order."""
 
@@ -102,10 +120,10 @@ class Pair:
         self._chance = random.Random()
         self._workers: dict[Side, Worker] = {}
         self._core: int | None = None
-        self._threaded = False
+        self._threaded = self._batched = False
         self.start_seconds = 0.0
         self.collected: dict[Side, Event] = {}
-        self.lost: dict[Side, str] = {}
+        self.lost: dict[Side, Problem] = {}
         """Why a side's worker is gone. The pair is then of no further use."""
 
     def start(self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str], adapter: Event) -> None:
@@ -119,17 +137,19 @@ class Pair:
             **adapter,
         }
         for side in self._shuffled(sites):
-            self._workers[side] = Worker(launch, sites[side], job, self._scratch, self._guard)
+            self._workers[side] = Worker(
+                launch, sites[side], job | {"folders": sites[side].folders}, self._scratch, self._guard
+            )
         for side, worker in self._workers.items():
             try:
                 event = worker.receive(max(self._timeout, _LEAST_START_TIMEOUT))
             except WorkerLost as error:
-                self.lost[side] = str(error)
+                self.lost[side] = error.problem
                 continue
             if event["event"] == "collected":
                 self.collected[side] = event
             else:
-                self.lost[side] = worker.output()
+                self.lost[side] = Problem("unready", worker.output())
         self.start_seconds = time.monotonic() - began
 
     def take_turn(self, pace: Pace | None) -> Turn:
@@ -139,6 +159,9 @@ class Pair:
         ready = self._ask(turn, self._workers, "ready", do="run")
         limits = [event["rounds"] for event in ready.values() if event["rounds"] is not None]
         readings: dict[Side, list[Event]] = {side: [] for side in ready}
+        turn.notes = {note for event in ready.values() if (note := event.get("note"))}
+        can_batch = bool(ready) and all(event.get("batches") for event in ready.values())
+        self._batched = can_batch and (pace is None or pace.batched)
         if any(event.get("values") for event in ready.values()):
             self._take_values(turn, readings, once=bool(limits))
             return turn
@@ -157,7 +180,21 @@ class Pair:
                 if _seconds_in_all(readings) >= pace.seconds_per_pair:
                     break
         self._finish_turn(turn, readings)
-        turn.samples = _seconds_per_call({s: own for s, own in readings.items() if s not in turn.problems})
+        for side, own in readings.items():
+            if side not in turn.problems and not any(reading["wall"] > 0 for reading in own):
+                turn.problems[side] = Problem("aborted", "The clock stands still while it runs.")
+        readings = {side: own for side, own in readings.items() if side not in turn.problems}
+        turn.samples = _seconds_per_call(readings)
+        if limits and pace is None:
+            uneven = (
+                len(readings) == 2 and abs(one_sided_spikes(turn.samples["base"], turn.samples["head"])) > 1
+            )
+            turn.pace = Pace(1, 0, 0, batched=self._batched, summed=uneven)
+        elif pace and pace.summed:
+            turn.samples = {
+                side: [_seconds_in_all({side: own}) / sum(r["calls"] for r in own)]
+                for side, own in readings.items()
+            }
         return turn
 
     def _take_values(self, turn: Turn, readings: dict[Side, list[Event]], once: bool) -> None:
@@ -173,15 +210,22 @@ class Pair:
                 if constant or seconds >= pace.seconds_per_pair:
                     break
         self._finish_turn(turn, readings)
-        for side in sorted(readings.keys() - turn.problems.keys(), reverse=True):
-            own = readings[side]
-            if turn.unit is None:
-                turn.unit, turn.cost = tidy_unit(own[0]["unit"]), own[0]["cost"]
-                turn.pace = pace or Pace(1, own[0]["wall"], WALL_SECONDS_PER_PAIR)
-            if others := {tidy_unit(r["unit"]) for r in own} - {turn.unit}:
-                turn.problems[side] = Problem("failed", f"Its unit is `{min(others)}`, not `{turn.unit}`.")
+        sides = sorted(readings.keys() - turn.problems.keys(), reverse=True)
+        if not sides:
+            return
+        first = readings[sides[0]][0]
+        turn.pace = pace or Pace(1, first["wall"], WALL_SECONDS_PER_PAIR, unit=tidy_unit(first["unit"]))
+        turn.unit, turn.cost = turn.pace.unit or "", first["cost"]
+        for side in sides:
+            turn.notes |= {r["note"] for r in readings[side] if r["note"]}
+            scales = {
+                unit: factor(tidy_unit(unit), turn.unit) for unit in {r["unit"] for r in readings[side]}
+            }
+            if odd := [unit for unit, scale in scales.items() if scale is None]:
+                turn.problems[side] = Problem("unready", f"Its unit is `{min(odd)}`, not `{turn.unit}`.")
             else:
-                turn.samples[side] = [r["value"] for r in own]
+                turn.samples[side] = [r["value"] * scales[r["unit"]] for r in readings[side]]
+        turn.problems |= _unlike_endings({side: readings[side] for side in sides})
 
     def _finish_turn(self, turn: Turn, readings: Mapping[Side, list[Event]]) -> None:
         for side, done in self._ask(turn, readings, "done", do="finish").items():
@@ -203,8 +247,27 @@ class Pair:
             net = all(map(_one_thread, readings.values()))
             target = SAMPLE_SECONDS if net else WALL_SAMPLE_SECONDS
             if seconds >= 0.7 * target or calls >= _MAX_CALLS:
-                return Pace(calls, seconds, SECONDS_PER_PAIR if net else WALL_SECONDS_PER_PAIR)
+                pace = Pace(calls, seconds, SECONDS_PER_PAIR if net else WALL_SECONDS_PER_PAIR)
+                return self._covering_periodic_cost(turn, pace, list(readings))
             calls = min(_MAX_CALLS, 100 * calls, math.ceil(calls * target / seconds))
+
+    def _covering_periodic_cost(self, turn: Turn, pace: Pace, sides: list[Side]) -> Pace:
+        """If one side has such a cost, samples so long that each holds it."""
+        samples, spikes = int(_SCOUTING_SECONDS / pace.seconds), 0
+        if len(sides) < 2 or samples < 4:
+            return pace
+        for _ in range(_SIGHTINGS):
+            readings: dict[Side, list[Event]] = {side: [] for side in sides}
+            self._sample(turn, readings, [pace.calls] * min(samples, 100))
+            if turn.problems:
+                return pace
+            seconds = _seconds_per_call(readings)
+            seen = one_sided_spikes(seconds["base"], seconds["head"])
+            if not seen or seen * spikes < 0:
+                return pace
+            spikes += seen
+        two_periods = math.ceil(2 * _SIGHTINGS * min(samples, 100) / abs(spikes))
+        return replace(pace, calls=pace.calls * two_periods, seconds=pace.seconds * two_periods)
 
     def _sample(self, turn: Turn, readings: dict[Side, list[Event]], counts: Sequence[int]) -> None:
         """One sample per side for each count, in blocks of ABBA or BAAB."""
@@ -212,7 +275,9 @@ class Pair:
         for index, count in enumerate(counts):
             order = order[::-1] if index % 2 else self._shuffled(readings)
             for side in order:
-                answers = self._ask(turn, [side], "sample", do="sample", count=count, core=self._core)
+                answers = self._ask(
+                    turn, [side], "sample", do="sample", count=count, core=self._core, batched=self._batched
+                )
                 if side in answers:
                     readings[side].append(answers[side])
                     # Cores differ in speed, so the next sample starts where this one ended. That would
@@ -234,8 +299,7 @@ class Pair:
                     raise WorkerLost(f"It stopped the whole suite.\n{worker.output()}")
             except WorkerLost as error:
                 worker.close()
-                self.lost[side] = str(error)
-                turn.problems[side] = Problem("failed", str(error))
+                self.lost[side] = turn.problems[side] = error.problem
                 continue
             if event["event"] == "done" and event["status"] != "passed":
                 turn.problems[side] = Problem(event["status"], event["message"])

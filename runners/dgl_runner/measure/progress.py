@@ -21,6 +21,7 @@ class Progress:
         self._runs, self._say = runs, say
         self._total = sum(len(run.benchmarks) for run in runs)
         self._said = time.monotonic()
+        self._pair_told = self._most = 0
 
     def _due(self) -> bool:
         return time.monotonic() - self._said >= _QUIET_SECONDS
@@ -36,8 +37,9 @@ class Progress:
 
     def measuring(self, pair: int, force: bool = False) -> None:
         undecided = sum(len(run.open) for run in self._runs) if force or self._due() else 0
-        if undecided:
-            most = max(benchmark.most_pairs for run in self._runs for benchmark in run.open)
+        if undecided and pair > self._pair_told:
+            most = max(self._most, *(benchmark.most_pairs for run in self._runs for benchmark in run.open))
+            self._pair_told, self._most = pair, most
             self._tell(
                 f"Pair {pair} of up to {most}: {undecided:,} of {count(self._total, 'benchmark')} "
                 f"undecided, at most about {duration(sum(map(_longest_left, self._runs)))} left."

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -130,12 +131,13 @@ def weigh(pairs: Sequence[Samples], alpha: float, threshold: float, higher_is_be
 
 
 def _grain(pairs: Sequence[Samples]) -> float:
-    """The least step between two values of one side, where values repeat. Zero if each side is constant."""
+    """The least step between two values of one side that repeat. Zero if each side is constant."""
+    counts = Counter(value for pair in pairs for own in pair for value in own)
     steps = []
     for side in zip(*pairs, strict=True):
-        values = [value for own in side for value in own]
-        if len(distinct := set(values)) < len(values):
-            steps += [higher - lower for lower, higher in pairwise(sorted(distinct))]
+        # A value that comes once may be an outlier, and its distance says nothing of the step.
+        repeated = sorted({value for own in side for value in own if counts[value] > 1})
+        steps += [higher - lower for lower, higher in pairwise(repeated)]
     return min(steps, default=0)
 
 

@@ -15,7 +15,8 @@ from typing import IO, Any, Protocol
 
 from dgl_runner.measure.harness.outcomes import describe_exit, tail
 from dgl_runner.measure.plan import MeasureError
-from dgl_runner.measure.sides import Site
+from dgl_runner.measure.preparation.sides import Site
+from dgl_runner.measure.problems import Problem
 from dgl_runner.system import APART, Guard, hand_down
 
 BOOT = Path(__file__).parent / "harness" / "boot.py"
@@ -40,6 +41,10 @@ Launch = Callable[[Site, IO[bytes], int], Process]
 
 class WorkerLost(Exception):
     """A worker crashed or hung. The message says which, for a user."""
+
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.problem = Problem("aborted" if hung else "unready", message)
 
 
 def fresh_launch(hash_seed: int) -> Launch:
@@ -121,7 +126,7 @@ class Worker:
                 limit = self._limit or timeout
                 if not gone and time.monotonic() > self._asked + limit:
                     raise WorkerLost(
-                        f"It hung: no answer came within the `timeout` of {limit:g} s."
+                        f"It hung: no answer came within the `timeout` of {limit:g} s.", hung=True
                     ) from None
                 continue
             if event is None:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from dgl_runner import protocol
 from dgl_runner.outputs import junit_xml
 from dgl_runner.outputs.junit_xml import Event, Mask, Reader, Unreadable
 from dgl_runner.protocol import CaseResult, Outcome
-from dgl_runner.text import clip, clip_start
+from dgl_runner.text import clip, clip_name, clip_start
 from dgl_runner.workspace import paths
 from dgl_runner.workspace.paths import PathError
 from dgl_runner.workspace.removal import remove
@@ -59,8 +60,8 @@ def read(
     tally, reader = _Tally(), Reader(mask, check)
     for path in files.values():
         try:
-            for case in _cases(path, reader):
-                tally.add(case)
+            for suite, case in _cases(path, reader):
+                tally.add(suite, case)
         except Unreadable as error:
             problems.append(f'The JUnit file "{path.relative_to(workspace)}" cannot be read: {error}.')
         except _Full as error:
@@ -69,7 +70,7 @@ def read(
         if len(problems) >= _MAX_PROBLEMS or reader.elements > junit_xml.MAX_ELEMENTS:
             problems.append("No further JUnit file was read.")
             break
-    return Report(list(tally.cases.values()), problems)
+    return Report(tally.distinct_cases(), problems)
 
 
 class _Full(Exception):
@@ -80,24 +81,33 @@ class _Tally:
     """Each test once, in no more room than a result has."""
 
     def __init__(self) -> None:
-        self.cases: dict[tuple[str, str], CaseResult] = {}
+        self.cases: dict[tuple[str, str, str], CaseResult] = {}
         self._name_chars = self._message_chars = 0
 
-    def add(self, case: CaseResult) -> None:
-        key = case.classname, case.name
+    def add(self, suite: str, case: CaseResult) -> None:
+        key = suite, case.classname, case.name
         if known := self.cases.get(key):
             self._message_chars -= len(known.message)
             case = _worst(known, case)
         elif len(self.cases) == protocol.MAX_TESTS:
             raise _Full(f"The JUnit files hold more than {protocol.MAX_TESTS:,} tests.")
         else:
-            self._name_chars += len(case.classname) + len(case.name)
+            self._name_chars += len(suite) + len(case.classname) + len(case.name)
         if self._name_chars > MAX_NAMES_CHARS:
             raise _Full(f"The names of the tests have more than {MAX_NAMES_CHARS:,} characters in all.")
         if self._message_chars > MAX_WHOLE_MESSAGES_CHARS:
             case.message = clip(case.message, SHORT_MESSAGE_CHARS)
         self._message_chars += len(case.message)
         self.cases[key] = case
+
+    def distinct_cases(self) -> list[CaseResult]:
+        """Namesakes in different suites are different tests, and get their suites' names."""
+        uses = Counter(key[1:] for key in self.cases)
+        for (suite, classname, name), case in self.cases.items():
+            if uses[classname, name] > 1:
+                own = "" if suite.endswith(classname) else f".{classname}"
+                case.classname = clip_name(suite + own)
+        return list(self.cases.values())
 
 
 def remove_old(workspace: Path, patterns: Sequence[str], folders: Sequence[str]) -> None:
@@ -118,7 +128,7 @@ def _files(workspace: Path, pattern: str) -> list[Path]:
     return found
 
 
-def _cases(path: Path, reader: Reader) -> Iterator[CaseResult]:
+def _cases(path: Path, reader: Reader) -> Iterator[tuple[str, CaseResult]]:
     try:
         if not path.is_file():
             raise Unreadable("it is not a regular file")
@@ -130,7 +140,7 @@ def _cases(path: Path, reader: Reader) -> Iterator[CaseResult]:
         raise Unreadable(error.strerror) from error
 
 
-def _walk(events: Iterator[Event]) -> Iterator[CaseResult]:
+def _walk(events: Iterator[Event]) -> Iterator[tuple[str, CaseResult]]:
     """Keeps only the open elements in memory, and what `_case` reads of them."""
     parents: list[Element] = []
     suites: list[str] = []
@@ -145,13 +155,16 @@ def _walk(events: Iterator[Event]) -> Iterator[CaseResult]:
         parents.pop()
         parent = parents[-1].tag if parents else None
         if element.tag == "testcase":
-            yield _case(element, suites[-1] if suites else "")
+            yield clip_name("/".join(suites)), _case(element, suites[-1] if suites else "")
         elif element.tag == "testsuite":
             suites.pop()
         elif element.tag in ("error", "failure") and parent == "testsuite":
             # A suite that broke outside any of its tests.
             suite = suites[-1]
-            yield CaseResult(classname=suite, name=suite, outcome="error", message=_message([element], ""))
+            yield (
+                clip_name("/".join(suites)),
+                CaseResult(classname=suite, name=suite, outcome="error", message=_message([element], "")),
+            )
         elif parent == "testcase" and element.tag in _DETAILS:
             if len(parents[-1].findall(element.tag)) < _MAX_FAILURES:
                 parents[-1].append(element)

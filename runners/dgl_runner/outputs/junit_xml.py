@@ -20,6 +20,10 @@ _PIECE_BYTES = 2**16
 _END_CHARS = 2**15
 """Kept of each end of a long text. A message shows far less, so it never shows half of a secret."""
 _LEADING_BLANKS = re.compile(rb"\A(?:\xef\xbb\xbf)?\s+(?=<)")
+# XML forbids most control characters, even as references, but reporters copy a terminal's output.
+_ESCAPE = re.compile(rb"\x1b|&#(?:0*27|x0*1[bB]);")
+_CUT_REFERENCE = re.compile(rb"&(?:#\w*)?\Z")
+_CONTROL = re.compile(rb"[\x01-\x08\x0b\x0c\x0e-\x1f]")
 _ATTRIBUTES = frozenset(("name", "classname", "message", "status", "result", "time"))
 _WITH_TEXT = frozenset(
     ("failure", "error", "skipped", "flakyFailure", "flakyError", "stackTrace", "system-out")
@@ -50,13 +54,17 @@ class Reader:
         names: dict[str, str] = {}
         # XML allows no blank line before its declaration, but scripts that write it leave some.
         piece, fed, parsed = _LEADING_BLANKS.sub(b"", file.read(_PIECE_BYTES)), 0, 0
-        parser = expat.ParserCreate(intern=names)
+        parser, is_wide = expat.ParserCreate(intern=names), b"\0" in piece[:4]
         parser.buffer_text, parser.buffer_size = True, 2**16
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = self._text
         parser.EntityDeclHandler = parser.AttlistDeclHandler = _refuse_declaration
         while True:
             self._check()
+            if not is_wide:
+                while _CUT_REFERENCE.search(piece[-8:]) and (more := file.read(1)):
+                    piece += more
+                piece = _CONTROL.sub(b"?", _ESCAPE.sub(b"#x1B", piece))
             cause = _feed(parser, piece)
             yield from self._events
             self._events.clear()

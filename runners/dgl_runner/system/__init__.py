@@ -5,13 +5,13 @@ import sys
 if sys.platform == "win32":
     from dgl_runner.system import windows as _os
     from dgl_runner.system.windows_guard import APART, Guard
-    from dgl_runner.system.windows_tree import ProcessTree, end_strays
+    from dgl_runner.system.windows_tree import ProcessTree, end_strays, marking_children
 else:
     from dgl_runner.system import posix as _os
     from dgl_runner.system.posix_guard import APART, Guard
-    from dgl_runner.system.posix_tree import ProcessTree, end_strays
+    from dgl_runner.system.posix_tree import ProcessTree, end_strays, marking_children
 
-__all__ = ["APART", "Guard", "ProcessTree", "end_strays"]
+__all__ = ["APART", "Guard", "ProcessTree", "end_strays", "marking_children"]
 
 DEFAULT_SHELL = _os.DEFAULT_SHELL
 DRAIN_SIGNAL = _os.DRAIN_SIGNAL
@@ -31,5 +31,4 @@ make_link = _os.make_link
 offer_python = _os.offer_python
 split_command = _os.split_command
 take_variable = _os.take_variable
-trim_memory = _os.trim_memory
 variable_name = _os.variable_name

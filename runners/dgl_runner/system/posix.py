@@ -92,14 +92,6 @@ def free_inodes(path: Path) -> int | None:
     return status.f_favail if status.f_files else None
 
 
-def trim_memory() -> None:
-    """Hand freed memory back to the system. glibc would keep a large job's share for good."""
-    if trim := getattr(libc := ctypes.CDLL(None), "malloc_trim", None):
-        # Threads that start from now on share one heap: only its end can be given back.
-        libc.mallopt(_M_ARENA_MAX, 1)
-        trim(0)
-
-
 def hand_down(descriptor: int) -> tuple[int, dict[str, Any]]:
     """The number by which a child finds an open file, and the options with which `Popen` passes it on."""
     return descriptor, {"pass_fds": [descriptor]}

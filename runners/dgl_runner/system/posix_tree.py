@@ -12,7 +12,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -122,6 +122,17 @@ class ProcessTree:
         with contextlib.suppress(BlockingIOError):
             if data := os.read(self._output, _MAX_PIPE_BYTES):
                 sink(data)
+
+
+@contextlib.contextmanager
+def marking_children(folder: Path) -> Iterator[None]:
+    """`end_strays` will find what this process starts meanwhile."""
+    with contextlib.ExitStack() as restore:
+        if (mark := _mark(folder)) is not None:
+            with contextlib.suppress(OSError, ValueError):
+                before = resource.prlimit(0, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+                restore.callback(resource.prlimit, 0, _RLIMIT_LOCKS, before)
+        yield
 
 
 def end_strays(folder: Path) -> None:

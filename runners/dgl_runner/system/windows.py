@@ -111,10 +111,6 @@ def free_inodes(path: Path) -> int | None:
     return None
 
 
-def trim_memory() -> None:
-    """The Windows heap does that by itself."""
-
-
 def hand_down(descriptor: int) -> tuple[int, dict[str, Any]]:
     os.set_handle_inheritable(handle := msvcrt.get_osfhandle(descriptor), True)
     return handle, {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})}

@@ -86,3 +86,7 @@ def _find(program: str, env: Mapping[str, str]) -> str:
 
 def end_strays(folder: Path) -> None:
     """There are none: Windows itself ends a Job Object's processes when the runner dies."""
+
+
+def marking_children(folder: Path) -> contextlib.nullcontext[None]:
+    return contextlib.nullcontext()

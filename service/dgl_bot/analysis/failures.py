@@ -1,6 +1,7 @@
 """Whether a failing test is new, also fails on the base, or is flaky."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Select, func, insert, or_, select, update
@@ -11,16 +12,18 @@ from dgl_bot.store.models import BASE_SUFFIX, Build, CaseRecord, Flake, Job, Mar
 FAILING = ("failed", "error")
 FLAKY_MEMORY = 30 * 86400
 _RUNS_COMPARED = 10
-_SHOWN = 50
+_GROUPED = 2000
 _BASE_BUILDS_SEARCHED = 20
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+_GENERIC = re.compile(r"assert|expect|^\S*$|^collection failure|^test failed", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Failures:
     """The failing tests of one job."""
 
-    first: list[CaseRecord]
-    """New ones first."""
+    by_cause: list[list[CaseRecord]]
+    """Those in the files that the pull request changes first, and then new ones. It may lack the last."""
     counts: dict[Mark | None, int]
     base: Job | None
     """The run on the base that they were held against."""
@@ -52,13 +55,20 @@ def _explain(session: Session, job: Job) -> Failures:
         )
     session.execute(unmarked.where(_flaky(job.build)).values(mark="flaky"))
     session.execute(unmarked.values(mark="new"))
-    first = (
-        select(CaseRecord).where(is_failing).order_by(CaseRecord.mark != "new", CaseRecord.id).limit(_SHOWN)
-    )
+    order = CaseRecord.touched.desc(), CaseRecord.mark != "new", CaseRecord.id
+    by_cause: dict[object, list[CaseRecord]] = {}
+    for case in session.scalars(select(CaseRecord).where(is_failing).order_by(*order).limit(_GROUPED)):
+        by_cause.setdefault((case.mark, _cause(case.message) or case.id), []).append(case)
     counts = session.execute(
         select(CaseRecord.mark, func.count()).where(is_failing).group_by(CaseRecord.mark)
     )
-    return Failures(list(session.scalars(first)), dict(counts.all()), base)
+    return Failures(list(by_cause.values()), dict(counts.all()), base)
+
+
+def _cause(message: str) -> str:
+    """A message's first line. Unrelated assertions can read alike, so for them its last too: the place."""
+    lines = _ADDRESS.sub("", message).strip().split("\n")
+    return lines[0] + lines[-1] if _GENERIC.search(lines[0]) else lines[0]
 
 
 def _with(job: Job, outcomes: tuple[str, ...]) -> Select[int]:

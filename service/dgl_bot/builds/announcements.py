@@ -72,7 +72,7 @@ def _build_status(change: Change, build: Build) -> None:
             repo=build.repo, sha=build.sha, kind=build.kind, instance=build.instance
         )
         latest = {other.command: other for other in change.session.scalars(alike.order_by(Build.id))}.values()
-        failed = [other for other in latest if other.status == "failed"]
+        failed = [other for other in latest if other.status == "failed" or other.reason == "not_compared"]
         build = [*failed, *(other for other in latest if other.status in UNFINISHED), build][0]
     outbox.status(change, build.repo, statuses.of_build(build, change.bot.links))
 

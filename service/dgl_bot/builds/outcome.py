@@ -5,7 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dgl_bot.store.models import BenchmarkRecord, Build, BuildStatus, Job, Reason
+from dgl_bot.analysis import headline
+from dgl_bot.store.models import BenchmarkRecord, Build, BuildStatus, Reason
 
 
 class Outcome(NamedTuple):
@@ -17,14 +18,14 @@ class Outcome(NamedTuple):
 def of_stages(session: Session, build: Build) -> Outcome:
     """Also notes on the build what its status line needs."""
     jobs = [job for job in build.jobs if job.side == "head"]
-    slower = select(BenchmarkRecord.suite).filter_by(verdict="slower").join(Job).filter_by(build_id=build.id)
-    suites = session.scalars(slower).all()
-    build.slower_count = len(suites)
+    rows = []
+    if build.traits.compares:
+        verdicts = select(BenchmarkRecord.suite, BenchmarkRecord.verdict).filter_by(job_id=build.jobs[0].id)
+        rows = [(suite, verdict) for suite, verdict in session.execute(verdicts)]
+    build.slower_count = sum(verdict == "slower" for _, verdict in rows)
     if failed := next((job for job in jobs if job.status == "failed"), None):
         build.failed_stage = failed.name
         return Outcome("failed")
     if broken := next((job for job in jobs if job.status == "error"), None):
         return Outcome("error", broken.reason or "stage_error", broken.message)
-    if suites:
-        return Outcome("failed" if set(suites) & set(build.must_not_regress) else "succeeded", "slower")
-    return Outcome("succeeded")
+    return Outcome(*headline.choose(rows, build.must_not_regress))

@@ -1,5 +1,8 @@
 """The `dgl-bot` command. Each subcommand imports what it needs, so that the light ones start at once."""
 
+import io
+import sys
+
 import typer
 
 from dgl_bot.cli import comparison, first_hour, keys, service, texts, tokens
@@ -18,4 +21,6 @@ app.add_typer(keys.commands, name="key")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a status line starts with an emoji
     app(prog_name="dgl-bot")

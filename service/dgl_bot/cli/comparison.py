@@ -11,11 +11,20 @@ from dgl_bot.cli.shared import fail, failing_on
 from dgl_runner.suite_kinds import SUITE_KINDS
 
 commands = typer.Typer()
+_MOST_HINTS = 5
+_WHY_NOT: dict[str | None, str] = {
+    "slower": "A suite with `fail_on_regression` is slower, or was not compared in full.",
+    "incomplete": "A suite with `fail_on_regression` was not compared in full.",
+    "not_compared": "Nothing was compared.",
+}
 
 
 @commands.command()
 def compare(
-    base: Annotated[str, typer.Argument(help="A branch, tag or commit.")],
+    base: Annotated[
+        str, typer.Argument(help="A branch, tag or commit. Without HEAD, the merge base with it.")
+    ],
+    head: Annotated[str | None, typer.Argument(help="Another one. Default: the working tree.")] = None,
     tests: Annotated[
         str, typer.Option(help="Suites, parts of names or regular expressions, with commas.")
     ] = "all",
@@ -31,10 +40,13 @@ def compare(
         typer.Option(help="With --kind: a package that each side must import from its own copy."),
     ] = None,
 ) -> None:
-    """Compare the working tree's benchmarks with BASE, here, without a server."""
+    """Compare benchmarks here, without a server. Exits with 1 where a build would not succeed."""
+    from dgl_bot.cli.terminal import plain
     from dgl_bot.commands.words import selection
     from dgl_bot.reports import benchmarks
-    from dgl_bot.tools import compare as local
+    from dgl_bot.reports.statuses import status_line
+    from dgl_bot.tools.compare import copies, revisions, suites
+    from dgl_bot.tools.compare.run import as_build, planned
     from dgl_runner.measure import driver
     from dgl_runner.measure.plan import MeasureError
 
@@ -42,23 +54,31 @@ def compare(
         print(line, file=sys.stderr)
 
     with failing_on(MeasureError):
-        root = local.repository_root()
-        pipeline = local.pipeline_for(root, kind, path, run, imports or [])
-        with local.planned(root, base, local.select_work(pipeline, selection(tests))) as plan:
+        root = suites.repository_root()
+        pipeline = suites.pipeline_for(root, kind, path, run, imports or [])
+        work = suites.select_work(pipeline, selection(tests))
+        with planned(root, revisions.resolve(root, base, head, say), work, say) as plan:
             if list_only:
-                names = driver.list_benchmarks(plan, say)
-                print(
-                    json.dumps({"benchmarks": [{"name": n} for n in names]}) if as_json else "\n".join(names)
-                )
+                _list(*driver.list_benchmarks(plan, say), as_json)
                 return
             result = driver.compare(plan, say)
-    if as_json and result.outcome != "error":
-        print(json.dumps({"base": plan.base.commit, **result.model_dump(include={"benchmarks"})}))
+        errors = [
+            row.message for row in result.benchmarks if row.verdict in ("failed", "broken", "not_compared")
+        ]
+        ignored = copies.ignored_files_named(root, [result.message, *errors])
+    build = as_build(result, pipeline)
+    if as_json:
+        facts = {"base": plan.base.commit, "status": build.status, "reason": build.reason}
+        print(json.dumps(facts | result.model_dump(include={"benchmarks"})))
     elif result.benchmarks:
-        print(benchmarks.in_terminal(result.benchmarks))
-    if result.outcome != "succeeded":
-        fail(result.message)
-    if any(
-        row.verdict == "slower" and pipeline.suites[row.suite].fail_on_regression for row in result.benchmarks
-    ):
-        fail("A suite with `fail_on_regression` is slower.")
+        print(plain(benchmarks.in_terminal(result.benchmarks, status_line(build))), flush=True)
+    for name in ignored[:_MOST_HINTS]:
+        say(f"git ignores {name}, so neither side has it. Make it in the suite's `setup`.")
+    if build.status != "succeeded":
+        fail(_WHY_NOT.get(build.reason) or result.message)
+
+
+def _list(names: list[str], problems: list[str], as_json: bool) -> None:
+    print(json.dumps({"benchmarks": [{"name": name} for name in names]}) if as_json else "\n".join(names))
+    if problems:
+        fail("\n".join(problems))

@@ -19,6 +19,7 @@ _STYLES = {
     **dict.fromkeys(("succeeded", "faster", "idle", "ok"), "green"),
     **dict.fromkeys(("failed", "slower", "offline", "problem"), "red"),
     **dict.fromkeys(("error", "paused", "inconclusive", "warning"), "yellow"),
+    **dict.fromkeys(("incomplete", "not_compared", "broken"), "yellow"),
     **dict.fromkeys(("running", "busy"), "cyan"),
 }
 _NO_WRAPPING = 10_000

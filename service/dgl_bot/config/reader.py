@@ -3,6 +3,7 @@
 Every scalar is read as text and the model converts it, so `3.10`, `no` and `on` stay what was typed.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 MAX_BYTES = 256 * 1024
+_QUOTE_IT = "; put quotes around a value that starts with `!`"
 TOO_LARGE = f"the file is larger than {MAX_BYTES // 1024} KiB"
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
@@ -84,6 +86,8 @@ def _advice(cause: str, data: bytes) -> str:
     """For the slips of pasting, which YAML's own words do not give away."""
     if "'\\t'" in cause:
         return "; indent with spaces, not tabs"
+    if re.search(r"\btag\b", cause):
+        return _QUOTE_IT
     if "'`'" in cause:
         return "; remove Markdown's ``` lines, or put quotes around a value that starts with a backtick"
     if (found := data.find("\u00a0".encode())) >= 0:
@@ -106,6 +110,8 @@ def _check_size(data: bytes) -> None:
     for event in yaml.parse(data, Loader=yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         values += isinstance(event, yaml.NodeEvent)
+        if (tag := getattr(event, "tag", None)) and not tag.startswith("tag:yaml.org,2002:"):
+            raise _problem(f"YAML takes `{tag[:100]}` for a tag, and drops it{_QUOTE_IT}", event.start_mark)
         if depth > MAX_DEPTH:
             raise _problem(f"values are nested more than {MAX_DEPTH} deep", event.start_mark)
         if values > MAX_VALUES:

@@ -1,16 +1,20 @@
 """What a runner sends during an attempt. Once the attempt is over, nothing that it sends changes anything."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import Row, bindparam, or_, select, update
 from sqlalchemy.orm import Session, joinedload
 
+from dgl_bot.analysis.changed_files import ChangedFiles
+from dgl_bot.analysis.failures import FAILING
 from dgl_bot.analysis.log_excerpt import TAIL_BYTES, error_excerpt
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.dispatch import results
+from dgl_bot.git import GitError
+from dgl_bot.mirrors.mirror import MergeError
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import new_key
 from dgl_bot.store.database import retried
@@ -109,7 +113,11 @@ def keep_artifacts(bot: Bot, attempt_id: int, archive: Iterable[bytes]) -> None:
 
 @retried
 def report(bot: Bot, attempt_id: int, result: Result) -> None:
-    excerpt = _excerpt(bot, attempt_id) if result.outcome in ("failed", "timeout", "error") else ""
+    # A comparison that has rows explains itself.
+    is_unexplained = result.outcome in ("failed", "timeout", "error") and not result.benchmarks
+    excerpt = _excerpt(bot, attempt_id) if is_unexplained else ""
+    has_failures = any(case.outcome in FAILING for case in result.tests)
+    changed = ChangedFiles(_changed_by_pull(bot, attempt_id) if has_failures else ())
     with bot.change(locks.ROWS) as change:
         change.lock_attempt(attempt_id)
         try:
@@ -122,8 +130,18 @@ def report(bot: Bot, attempt_id: int, result: Result) -> None:
             attempt.hardware = result.hardware.model_dump()
         if result.outcome != "abandoned":
             attempt.job.excerpt = excerpt
-            results.record(change.session, attempt.job, result, change.now)
+            results.record(change.session, attempt.job, result, changed, change.now)
         lifecycle.report(change, attempt, result)
+
+
+def _changed_by_pull(bot: Bot, attempt_id: int) -> list[str]:
+    query = select(Build).join(Job).join(Attempt).where(Attempt.id == attempt_id, Job.side == "head")
+    with bot.db.read() as session:
+        build = session.scalar(query)
+    if build and build.pull_id and build.base_sha and (mirror := bot.mirrors.get(build.repo)):
+        with suppress(GitError, MergeError, OSError):  # the result matters more than its order
+            return mirror.changed_files(mirror.fork_point(build.base_sha, build.sha), build.sha)
+    return []
 
 
 def _excerpt(bot: Bot, attempt_id: int) -> str:

@@ -6,20 +6,23 @@ from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
 from dgl_bot.analysis import series
-from dgl_bot.analysis.failures import identity, note_flakes
+from dgl_bot.analysis.changed_files import ChangedFiles
+from dgl_bot.analysis.failures import FAILING, identity, note_flakes
 from dgl_bot.store.models import BenchmarkRecord, CaseRecord, Job, SampleRecord
 from dgl_runner.protocol import Result
 
 
-def record(session: Session, job: Job, result: Result, now: float) -> None:
-    _record_tests(session, job, result)
+def record(session: Session, job: Job, result: Result, changed: ChangedFiles, now: float) -> None:
+    _record_tests(session, job, result, changed)
     if result.tests:
         note_flakes(session, job, now)
     if result.benchmarks:
+        if job is job.build.jobs[0]:  # not a step of a bisection
+            job.build.verdict_counts = dict(Counter(row.verdict for row in result.benchmarks))
         series.record(session, job, _record_benchmarks(session, job, result), now)
 
 
-def _record_tests(session: Session, job: Job, result: Result) -> None:
+def _record_tests(session: Session, job: Job, result: Result, changed: ChangedFiles) -> None:
     job.test_counts = dict(Counter(case.outcome for case in result.tests))
     rows = [
         {
@@ -27,6 +30,7 @@ def _record_tests(session: Session, job: Job, result: Result) -> None:
             "job_id": job.id,
             "identity": identity(job, case.classname, case.name),
             "mark": "flaky" if case.flaky else None,
+            "touched": case.outcome in FAILING and changed.hold(case.classname or case.name),
         }
         for case in result.tests
     ]

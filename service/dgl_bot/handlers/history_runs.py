@@ -150,3 +150,5 @@ def _add_job(
         raise UnbuildableError("bad_pipeline", causes.history_unfit(unfit[0], name))
     base = sources.at(build.base_sha or build.sha)
     regression.add_jobs(build, pipeline, tuple(suites), instance, sources.at(build.sha), base)
+    comparison = build.jobs[0]  # only a suite of benchmarks has a history
+    comparison.work = comparison.work | {"broken_fails": True}

@@ -33,8 +33,8 @@ def poll(bot: Bot, repo: str) -> None:
     with bot.db.read() as session:
         events, older = _compare_pulls(session, known, open_pulls)
         events += [comment for comment in comments if not inbox.has(session, repo, comment)]
-    if tip and known.polled_at and tip != known.tip:
-        events.append(Pushed(info.default_branch, tip))
+    if tip and tip != known.tip:
+        events.insert(0, Pushed(info.default_branch, tip))  # the base of the others
     for pull in older:
         with bot.change(locks.pull(repo, pull.number)) as change:
             if not pulls.find(change.session, repo, pull.number):

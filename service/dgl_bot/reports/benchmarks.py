@@ -1,5 +1,8 @@
 """A comparison, for a comment, a page or a terminal."""
 
+import math
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, get_args
@@ -8,7 +11,7 @@ from dgl_bot.reports import markdown as md
 from dgl_bot.reports.ranking import rank
 from dgl_bot.store.models import BenchmarkRecord
 from dgl_bot.text import units
-from dgl_runner.protocol import BenchmarkResult, FunctionTime, Verdict
+from dgl_runner.protocol import COMPARED, BenchmarkResult, FunctionTime, Verdict
 from dgl_runner.text import clip
 
 Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)
@@ -17,13 +20,34 @@ HEADER = ("Benchmark", "Base", "Head", "Change", "Interval", "Verdict")
 _NOTABLE = ("slower", "failed", "faster")
 _MAX_ROWS = 50
 _MAX_MESSAGES = 5
-_MAX_REASONS = 3
+_MAX_NAMES = 3
+_SHORT_MESSAGE = 200
+_LEADS: dict[Verdict, str] = {
+    "failed": "Failed on the head",
+    "not_compared": "Not compared",
+    "broken": "Fails on both sides",
+    "new": "New",
+    **dict.fromkeys(("slower", "faster", "unchanged"), "Note"),
+}
+"""The verdicts whose messages are shown, and what introduces them."""
+_EXCLUDE = "A suite's `exclude` leaves out the benchmarks that cannot run here."
 
 
 def summary(rows: Sequence[Row]) -> str:
     counts = Counter(row.verdict for row in rows)
-    always = ("slower", "faster", "unchanged", "inconclusive")
-    return ", ".join(f"{counts[v]:,} {v}" for v in get_args(Verdict) if counts[v] or v in always)
+    words = {"unchanged": f"unchanged{_within(rows)}", "not_compared": "not compared"}
+    return ", ".join(
+        f"{counts[v]:,} {words.get(v, v)}" for v in get_args(Verdict) if counts[v] or v in COMPARED
+    )
+
+
+def _within(rows: Sequence[Row]) -> str:
+    """The largest change that `unchanged` has not ruled out."""
+    ends = (
+        end for row in rows if row.verdict == "unchanged" for end in (row.low, row.high) if end is not None
+    )
+    percent = math.ceil(round(100 * max((abs(end - 1) for end in ends), default=0), 6))
+    return f" within ±{percent}%" if percent else ""
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:
@@ -38,7 +62,23 @@ def cells(row: Row) -> tuple[str, ...]:
     return row.name, base, head, change, units.interval(row.low, row.high), row.verdict
 
 
-def in_terminal(rows: Sequence[BenchmarkResult]) -> str:
+def _reasons(rows: Sequence[Row]) -> Iterator[tuple[str, list[str], str]]:
+    """A lead, the benchmarks that share a cause, and the first one's message."""
+    found: dict[str, dict[str, list[Row]]] = {lead: {} for lead in _LEADS.values()}
+    for row in worst_first(rows):
+        if row.message and row.verdict in _LEADS:
+            # Figures may differ where the cause is one.
+            cause = re.sub(r"\d+", "", row.message.partition("\n")[0])
+            found[_LEADS[row.verdict]].setdefault(cause, []).append(row)
+    for lead, by_cause in found.items():
+        for alike in sorted(by_cause.values(), key=len, reverse=True)[:_MAX_MESSAGES]:
+            message = alike[0].message.strip()
+            if alike[0].verdict in ("broken", "new") and len(message) > _SHORT_MESSAGE:
+                message = message.partition("\n")[0]  # The change is not to blame, so no traceback.
+            yield lead, [row.name for row in alike], message
+
+
+def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
     lines = [HEADER, *map(cells, worst_first(rows))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
@@ -46,7 +86,11 @@ def in_terminal(rows: Sequence[BenchmarkResult]) -> str:
     for row in worst_first(rows):
         if grown := [f"  {_growth(found, str)}" for found in functions(row)]:
             notes += [f"\nWhere the time of {row.name} grew:", *grown]
-    return "\n".join([*table, *notes, "", f"{summary(rows)}."])
+    for lead, names, message in _reasons(rows):
+        notes += [f"\n{lead}: {units.listed(names, _MAX_NAMES, str)}", textwrap.indent(message, "  ")]
+    if any(row.verdict == "broken" for row in rows):
+        notes.append(f"\n{_EXCLUDE}")
+    return "\n".join([*table, *notes, "", status, f"{summary(rows)}."])
 
 
 def functions(row: Row) -> list[FunctionTime]:
@@ -70,7 +114,6 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
     ordered = worst_first(rows)
     notable = [row for row in ordered if row.verdict in _NOTABLE]
     others = ordered[len(notable) :]
-    yield f"**{summary(rows)}.**"
     if notable:
         yield _table(notable)
     if changed := [row.name for row in ordered if row.results_changed]:
@@ -79,11 +122,10 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
             "Each side gives the same output every time, and the two differ."
         )
     yield from causes(notable)
-    for row in [row for row in notable if row.verdict == "failed"][:_MAX_MESSAGES]:
-        yield f"{md.code(row.name)} failed:\n\n{md.block(row.message, 1000)}"
-    reasons = (row.message for row in others if row.verdict == "new" and row.message)
-    for message, count in Counter(reasons).most_common(_MAX_REASONS):
-        yield f"Not compared ({units.count(count, 'benchmark')}):\n\n{md.block(message, 500)}"
+    for lead, names, message in _reasons(rows):
+        yield f"{lead}: {md.codes(names, _MAX_NAMES)}\n\n{md.block(message, 1000)}"
+    if any(row.verdict == "broken" for row in rows):
+        yield _EXCLUDE
     if others:
         yield (
             md.folded(units.count(len(others), "other benchmark"), _table(others))

@@ -2,7 +2,10 @@
 
 import math
 
-_VERDICTS = ("slower", "failed", "faster", "inconclusive", "new", "removed", "skipped", "unchanged")
+_VERDICTS = (
+    *("slower", "failed", "faster", "not_compared", "broken"),
+    *("inconclusive", "new", "removed", "skipped", "unchanged"),
+)
 
 
 def rank(verdict: str, ratio: float | None, name: str) -> tuple[int, float, str]:

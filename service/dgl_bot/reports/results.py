@@ -13,7 +13,8 @@ from dgl_bot.text import units
 from dgl_runner.text import clip
 
 MARKS: dict[Mark | None, str] = {"new": "new", "fails_on_base": "also fails on the base", "flaky": "flaky"}
-_TESTS_WITH_MESSAGE = 10
+_CAUSES_WITH_MESSAGE = 10
+_CAUSES_NAMED = 40
 _MAX_STAGE_ROWS = 60
 
 
@@ -33,14 +34,16 @@ def result(
         f"Status: {status_line(build, md.text)}",
         f"Report path: [link]({links.report(build.id)})",
         f"Full logs path: [link]({links.log(build.id)})",
-        md.explanation(build.message),
-        _outdated(build),
     ]
+    counted = [f"**{benchmark_report.summary(benchmarks)}.**"] if benchmarks else []
+    explained = [md.explanation(build.message), _outdated(build), *search]
     # A bisection's steps may fail, and it tells of them itself.
     troubled = [job for job in build.stages if job.status in ("failed", "error") and job.side == "head"]
+    if any(row.verdict == "failed" for row in benchmarks):
+        troubled = [job for job in troubled if job.id != benchmarks[0].job_id]  # its rows say why
     parts = chain(
         opening,
-        search,
+        explained + counted if build.traits.has_steps else counted + explained,
         benchmark_report.in_comment(benchmarks) if benchmarks else (),
         _comparison(build, links if benchmarks else None) if build.traits.compares and build.jobs else (),
         *(_trouble(job, failures.get(job.id), links) for job in troubled),
@@ -110,25 +113,32 @@ def _trouble(job: Job, failures: Failures | None, links: Links) -> Iterator[str]
             yield md.block(job.excerpt)
         return
     failed = sum(failures.counts.values())
-    marks = ", ".join(
-        f"{failures.counts[mark]:,} {words}" for mark, words in MARKS.items() if mark in failures.counts
-    )
-    summary = f"{title}: {failed:,} of {units.count(sum(job.test_counts.values()), 'test')} failed ({marks})."
+    # With nothing to hold them against, none is known to be new.
+    known = {mark: words for mark, words in MARKS.items() if failures.base or mark != "new"}
+    marks = ", ".join(f"{failures.counts[m]:,} {words}" for m, words in known.items() if m in failures.counts)
+    tests = units.count(sum(job.test_counts.values()), "test")
+    summary = f"{title}: {failed:,} of {tests} failed{f' ({marks})' if marks else ''}."
     yield " ".join(
         filter(None, (summary, md.message(job.message) if job.reason else "", _base_note(job, failures)))
     )
-    for case in failures.first[:_TESTS_WITH_MESSAGE]:
-        yield _case_line(case) + (f"\n\n{md.block(case.message, 800)}" if case.message else "")
-    if rest := failures.first[_TESTS_WITH_MESSAGE:]:
-        unlisted = failed - len(failures.first)
-        lines = [f"- {_case_line(case)}" for case in rest] + [
-            f"- and {unlisted:,} more in the report"
-        ] * bool(unlisted)
-        yield md.folded(f"{failed - _TESTS_WITH_MESSAGE:,} more", "\n".join(lines))
+    told, rest = failures.by_cause[:_CAUSES_WITH_MESSAGE], failures.by_cause[_CAUSES_WITH_MESSAGE:]
+    for alike in told:
+        yield _cause_line(alike, known) + (
+            f"\n\n{md.block(alike[0].message, 800)}" if alike[0].message else ""
+        )
+    if untold := failed - sum(map(len, told)):
+        lines = [f"- {_cause_line(alike, known)}" for alike in rest[:_CAUSES_NAMED]]
+        if unlisted := untold - sum(map(len, rest[:_CAUSES_NAMED])):
+            lines.append(f"- and {unlisted:,} more in the report")
+        yield md.folded(f"{untold:,} more", "\n".join(lines))
 
 
-def _case_line(case: CaseRecord) -> str:
-    return f"{md.code(case_name(case))}: *{MARKS[case.mark]}*"
+def _cause_line(alike: Sequence[CaseRecord], marks: Mapping[Mark | None, str]) -> str:
+    first, others = alike[0], [case_name(case) for case in alike[1:]]
+    line = md.code(case_name(first)) + (f": *{marks[first.mark]}*" if first.mark in marks else "")
+    if first.touched:
+        line += " (in a changed file)"
+    return line + (f". The same error in {len(others):,} more: {md.codes(others, 3)}" if others else "")
 
 
 def _base_note(job: Job, failures: Failures) -> str:

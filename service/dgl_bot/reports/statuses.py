@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from dgl_bot.analysis.headline import share_compared
 from dgl_bot.forges.protocol import CommitStatus, StatusState
 from dgl_bot.links import Links
 from dgl_bot.reports import causes
@@ -9,6 +10,8 @@ from dgl_bot.store.models import UNFINISHED, Build, Job
 
 _CONTEXT = "dgl-bot"
 _WARNING, _NEUTRAL = "\u26a0\ufe0f", "\u26aa\ufe0f"
+CAVEATS = ("slower", "incomplete")
+"""The reasons with which a build, whatever its status, must not look like a plain success."""
 ICONS = {
     "waiting": "⏳",
     "queued": "⏳",
@@ -24,10 +27,12 @@ ICONS = {
 
 def _sentence(build: Build, quote: Callable[[str], str]) -> str:
     subject = build.traits.title
-    if build.traits.has_steps and build.status == "succeeded":
+    if build.traits.has_steps and build.status == "succeeded" and build.reason != "incomplete":
         return f"{subject} {'traced the slowdown' if build.reason else 'found nothing slower'}."
     if build.reason == "slower":
         return f"{subject} found {build.slower_count} slower."
+    if build.reason == "incomplete":
+        return "{} compared only {:,} of {:,}.".format(subject, *share_compared(build.verdict_counts))
     ending = {
         "queued": "is queued",
         "running": "is running",
@@ -42,7 +47,7 @@ def _sentence(build: Build, quote: Callable[[str], str]) -> str:
 
 def status_line(build: Build, quote: Callable[[str], str] = str) -> str:
     """`quote` makes a stage's name safe for where the line goes."""
-    return f"{_WARNING if build.reason == 'slower' else ICONS[build.status]} {_sentence(build, quote)}"
+    return f"{_WARNING if build.reason in CAVEATS else ICONS[build.status]} {_sentence(build, quote)}"
 
 
 def _state(status: str) -> StatusState:
@@ -53,9 +58,18 @@ def _state(status: str) -> StatusState:
 def of_build(build: Build, links: Links) -> CommitStatus:
     assert build.traits.context
     context = f"{_CONTEXT}/{build.traits.context.format(instance=build.instance)}"
-    words = "started." if build.status in UNFINISHED else f"{_sentence(build, str)} {_plain(build.message)}"
+    ended = " ".join(filter(None, (_sentence(build, str), _counts(build), _plain(build.message))))
+    words = "started." if build.status in UNFINISHED else ended
     description = f"Build {build.number}: {words}".strip()
     return CommitStatus(build.sha, context, _state(build.status), description, links.report(build.id))
+
+
+def _counts(build: Build) -> str:
+    """Of the verdicts that call for a look, those that its sentence leaves out."""
+    told = {"incomplete": "not_compared", "slower": "slower"}.get(build.reason or "")
+    counts = ((build.verdict_counts.get(v), v) for v in ("slower", "not_compared", "broken", "inconclusive"))
+    listed = ", ".join(f"{n:,} {verdict.replace('_', ' ')}" for n, verdict in counts if n and verdict != told)
+    return listed and f"{listed}."
 
 
 def of_job(job: Job, links: Links) -> CommitStatus:

@@ -93,7 +93,16 @@ def heads(session: Session) -> Sequence[Job]:
     ids = [job_id for _, job_id in sorted(map(tuple, session.execute(_HEADS)))]
     # In one query, PostgreSQL would expect a hundred queues, and scan the jobs for them.
     jobs: Iterable[Job] = session.scalars(_JOBS, {"ids": ids}) if ids else []
-    return sorted(jobs, key=lambda job: ids.index(job.id))
+    ordered = sorted(jobs, key=lambda job: ids.index(job.id))
+    return sorted(ordered, key=lambda job: _would_overtake(job, ordered))
+
+
+def _would_overtake(job: Job, others: Sequence[Job]) -> bool:
+    """A comparison holds its runner for long, so it lets its repository's older stages go first."""
+    return job.work["kind"] != "stage" and any(
+        other.work["kind"] == "stage" and other.id < job.id and other.build.repo == job.build.repo
+        for other in others
+    )
 
 
 def last_runner(session: Session, queue: str | None) -> Runner | None:

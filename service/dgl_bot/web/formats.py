@@ -48,8 +48,8 @@ def elapsed(work: Build | Job, now: float) -> str:
 
 
 def tone(work: Build | Job) -> str:
-    """Names its colour and its icon. A run that found slowdowns must not look like a success."""
-    return "slower" if work.reason == "slower" else work.status
+    """Names its colour and its icon."""
+    return work.reason if work.reason and work.reason in statuses.CAVEATS else work.status
 
 
 def headline(build: Build) -> str:

@@ -54,6 +54,9 @@ class Project:
         return compare(self.plan(*args, **settings), self.said.append)
 
     def list(self, *args, **settings):
+        return self.list_with_problems(*args, **settings)[0]
+
+    def list_with_problems(self, *args, **settings):
         return list_benchmarks(self.plan(*args, **settings), self.said.append)
 
     def notes(self):

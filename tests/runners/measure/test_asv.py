@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dgl_runner.measure import driver, suite
+from dgl_runner.measure import driver, launcher
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.workspace.variables import job_variables
 from tests.runners.measure.project import alive, by_name, verdicts
@@ -124,7 +124,7 @@ def test_worse_is_slower_whichever_way_the_unit_points(project, compare):
         "track_same": ("unchanged", 1234567, 1234567, 1, "unit"),
         "track_zero": ("unchanged", 0, 0, None, "unit"),
         "track_from_zero": ("slower", 0, 1, None, "unit"),
-        "track_negative": ("faster", -1, -2, 2, "unit"),
+        "track_negative": ("slower", -1, -2, 2, "unit"),
         "track_overruled": ("slower", 1, 2, 2, "%"),
     }
     assert by_name(result)["track_same"].samples[0].head == [1234567, 1234567]
@@ -154,7 +154,7 @@ def test_time_and_memory_are_each_side_s_own(project, compare):
 
 @pytest.mark.parametrize("platform", [sys.platform, "win32"], ids=["forked", "fresh"])
 def test_hooks_and_processes_are_as_under_asv(project, compare, monkeypatch, platform):
-    monkeypatch.setattr(suite, "sys", types.SimpleNamespace(platform=platform))
+    monkeypatch.setattr(launcher, "sys", types.SimpleNamespace(platform=platform))
     project.write(
         "perf/bench.py",
         """
@@ -238,7 +238,7 @@ def test_each_failure_gets_its_own_verdict_and_spoils_no_other(project, compare,
         "time_old": ("removed", ""),
         "time_raises": ("failed", "ZeroDivisionError: division by zero"),
         "time_crashes": ("failed", "Its process was killed by SIGKILL."),
-        "track_exits_on_the_base": ("new", "On the base it failed: Its process ended with exit code 3."),
+        "track_exits_on_the_base": ("new", ""),
         "track_text": ("failed", "It returned '1', which is not a number."),
         "time_bad_params": (
             "failed",
@@ -275,8 +275,10 @@ def test_a_benchmark_s_own_timeout_ends_it_and_no_other(project, compare):
         """,
     )
     result = compare()
-    assert verdicts(result) == {"time_hangs": "failed", "track_next": "unchanged"}
-    assert result.benchmarks[0].message == "It hung: no answer came within the `timeout` of 0.3 s."
+    assert verdicts(result) == {"time_hangs": "not_compared", "track_next": "unchanged"}
+    assert result.benchmarks[0].message == (
+        "It runs on neither side. It hung: no answer came within the `timeout` of 0.3 s."
+    )
     assert not any(alive(pid) for [pid] in project.notes())
 
 
@@ -311,10 +313,10 @@ def test_a_heavy_import_is_shared_and_asv_s_variables_are_each_side_s_own(projec
 
 
 def test_a_side_s_venv_is_not_hidden_by_its_sources(project, monkeypatch, two_pairs):
-    monkeypatch.setattr("dgl_runner.measure.sides.job_variables", _venv_without_pip)
-    project.write("lib.py", "raise ImportError('not built')")
+    monkeypatch.setattr("dgl_runner.measure.preparation.sides.job_variables", _venv_without_pip)
+    project.write("lib/__init__.py", "from .built import N")
     project.write("perf/bench.py", "import lib\ndef track_a(): return lib.N")
-    install = """python -c "import site; open(site.getsitepackages()[0] + '/lib.py', 'w').write('N = 7')" """
+    install = 'cd "$VIRTUAL_ENV"/lib/*/site-packages; cp -r "$WORKSPACE/lib" .; echo "N = 7" > lib/built.py'
     [row] = project.compare(kind="asv", imports=["lib"], venv=True, setup=[install]).benchmarks
     assert (row.verdict, row.head) == ("unchanged", 7)
 

@@ -84,4 +84,4 @@ def test_only_takes_whole_names(project):
     project.write("perf/test_it.py", "def test_a(benchmark): pass\ndef test_ab(benchmark): pass\n")
     plan = project.plan()
     plan.work.only = ["perf.test_it.test_a"]
-    assert list_benchmarks(plan, project.said.append) == plan.work.only
+    assert list_benchmarks(plan, project.said.append) == (plan.work.only, [])

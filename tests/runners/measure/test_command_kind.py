@@ -22,7 +22,10 @@ def read(tmp_path):
         text = content if isinstance(content, str) else json.dumps(content)
         (tmp_path / "results").write_bytes(text.encode(encoding))
         found = results_file.by_name(results_file.read_entries(tmp_path / "results"))
-        return {name: (f.status, f.message) if isinstance(f, NotMeasured) else f for name, f in found.items()}
+        return {
+            name: (f.status, f.message) if isinstance(f, NotMeasured) else f[: 3 if f.exit_codes else 2]
+            for name, f in found.items()
+        }
 
     return figures
 
@@ -50,14 +53,14 @@ def test_one_run_serves_all_benchmarks_and_the_sides_take_turns(project, compare
         "parse": "slower",
         "rate": "faster",
         "novel": "new",
-        "size": "new",
+        "size": "slower",
         "errors": "unchanged",
         "dropped": "removed",
         "old": "removed",
     }
     rows = by_name(result)
     assert (rows["parse"].base, rows["parse"].ratio, rows["parse"].unit) == (0.001, 2, "seconds")
-    assert rows["size"].message == "On the base it failed: Its unit is `MB`, not `GB`."
+    assert rows["size"].ratio == pytest.approx(1000)
     # Collection, the two warm-ups, and then the samples of any one benchmark.
     samples = sum(len(pair.head) for pair in rows["parse"].samples)
     order = [side for [side] in project.notes()]
@@ -88,20 +91,20 @@ def test_commands_that_write_nothing_are_timed(compare):
 def test_a_failed_run_names_its_cause(compare, run, message):
     result = compare(run)
     assert [(row.name, row.verdict, row.message) for row in result.benchmarks] == [
-        ("perf", "failed", message)
+        ("perf", "not_compared", f"It runs on neither side. {message}")
     ]
 
 
 def test_a_hang_is_ended(project, compare):
     result = compare('echo $$ >> "$NOTES"; exec sleep 600', timeout=0.5)
-    assert result.message.endswith("It hung: no answer came within the `timeout` of 0.5 s.")
+    assert result.benchmarks[0].message.endswith("It hung: no answer came within the `timeout` of 0.5 s.")
     assert not any(alive(pid) for [pid] in project.notes())
 
 
-def test_a_command_that_fails_on_the_base_is_new(compare):
+def test_a_command_that_fails_on_the_base_is_not_compared(compare):
     [row] = compare('test "$DGL_SIDE" = head; echo "$WORKSPACE/tool 3" > "$DGL_RESULTS_FILE"').benchmarks
-    assert (row.name, row.verdict, row.head) == ("perf.tool", "new", 3)
-    assert row.message.startswith("On the base its `run` failed: The command")
+    assert (row.name, row.verdict, row.head) == ("perf.tool", "not_compared", 3)
+    assert row.message.startswith("It does not run on the base. The command")
 
 
 def test_a_suite_without_run_is_refused(project):
@@ -113,13 +116,14 @@ def test_a_suite_without_run_is_refused(project):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_lines_as_people_write_them(read, encoding, newline):
     lines = ["a 2 ms", "", "# note", " b:\t500µs ", "c -1.5e3", "d 9 MB/s", "a 1 S", "a 4000 us", "e NaN ns"]
-    assert read(newline.join([*lines, "f 1 MB", "f 1 GB", "g inf"]), encoding) == {
+    assert read(newline.join([*lines, "f 1 MB", "f 3000 kB", "g inf", "h 1 MB", "h 1 ms"]), encoding) == {
         "a": (0.004, "seconds"),
         "b": (pytest.approx(0.0005), "seconds"),
         "c": (-1500, ""),
         "d": (9, "MB/s"),
         "e": ("skipped", "Its value is NaN."),
-        "f": ("failed", "It is reported both in `GB` and in `MB`."),
+        "f": (2, "MB"),
+        "h": ("failed", "It is reported both in `MB` and in `seconds`."),
         "g": ("failed", "Its value is inf; the limit is 1e+100, of either sign."),
     }
 
@@ -137,11 +141,38 @@ def test_a_kind_that_this_runner_does_not_know_ends_the_comparison(project):
 def test_the_json_of_hyperfine(read):
     results = [
         {"command": "tool -j 2", "mean": 9, "median": 0.25, "exit_codes": [0, 0]},
-        {"command": "broken", "median": 0.1, "exit_codes": [0, 2]},
+        {"command": "grep", "median": 0.1, "exit_codes": [0, 2]},
+        *({"command": "load", "median": n, "parameters": {"size": str(n)}} for n in (1, 2)),
+        *({"command": "named", "median": n} for n in (3, 4)),
     ]
     assert read({"results": results}) == {
         "tool -j 2": (0.25, "seconds"),
-        "broken": ("failed", "Under hyperfine it ended with exit code 2."),
+        "grep": (0.1, "seconds", (2,)),
+        "load[size=1]": (1, "seconds"),
+        "load[size=2]": (2, "seconds"),
+        "named": (3, "seconds"),
+        "named~2": (4, "seconds"),
+    }
+
+
+@pytest.mark.parametrize(("on_the_head", "verdict"), [(1, "unchanged"), (2, "failed")])
+def test_an_exit_code_that_hyperfine_ignores_must_be_the_same_on_both_sides(compare, on_the_head, verdict):
+    code = f"$(test $DGL_SIDE = base && echo 1 || echo {on_the_head})"
+    report = f"""'{{"results": [{{"command": "grep", "median": 1, "exit_codes": ['{code}']}}]}}'"""
+    assert verdicts(compare(f'echo {report} > "$DGL_RESULTS_FILE"')) == {"grep": verdict}
+
+
+def test_the_lines_of_go_and_of_cargo(read):
+    assert read("goos: linux\nBenchmarkParse-2 \t 100\t 2000 ns/op\t 64 B/op\nPASS\n") == {
+        "BenchmarkParse-2": (pytest.approx(2e-6), "seconds"),
+        "BenchmarkParse-2:B/op": (64, "B/op"),
+    }
+    assert read("BenchmarkLoad \tloading\nloading\n 10\t 1e9 ns/op\t -1.5 drift\n") == {
+        "BenchmarkLoad": (pytest.approx(1), "seconds"),
+        "BenchmarkLoad:drift": (-1.5, "drift"),
+    }
+    assert read("running 1 test\ntest parse ... bench:   1,500 ns/iter (+/- 30)\n") == {
+        "parse": (pytest.approx(1.5e-6), "seconds")
     }
 
 

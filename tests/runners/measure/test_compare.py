@@ -112,7 +112,7 @@ def test_each_failure_gets_its_own_verdict_and_spoils_no_other(project, two_pair
     }
     assert rows["test_raises"].message.startswith("ZeroDivisionError: division by zero\n")
     assert rows["test_crashes"].message.startswith("Its process was killed by SIGKILL.")
-    assert "exit code 3" in rows["test_exits_on_the_base"].message
+    assert rows["test_exits_on_the_base"].message == ""  # the base's own files lack it
     assert rows["test_skips"].message == "no GPU"
     assert rows["test_import"].head > 0
     assert result.outcome == "failed"
@@ -144,11 +144,11 @@ def test_a_hang_is_ended_with_its_children(project, two_pairs):
     assert not any(map(alive, pids))
 
 
-def test_a_spent_budget_leaves_the_rest_inconclusive(project):
+def test_a_spent_budget_leaves_the_rest_not_compared(project):
     project.write("perf/test_a.py", PLAIN + PLAIN.replace("plain", "other"))
     result = project.compare(budget=0.001)
     assert result.outcome == "succeeded"
-    assert verdicts(result) == {"test_plain": "inconclusive", "test_other": "inconclusive"}
+    assert verdicts(result) == {"test_plain": "not_compared", "test_other": "not_compared"}
     assert result.benchmarks[1].message == "The `budget` was spent after 0 of up to 24 pairs."
 
 
@@ -176,16 +176,18 @@ def test_each_side_is_set_up_once_for_suites_that_agree(project):
 
 def test_a_failed_set_up_on_the_head_fails(project):
     project.write("perf/test_a.py", PLAIN)
-    result = project.compare(["plain"], setup=["printf 'no compiler'; exit 4"])
+    result = project.compare(["plain"], setup=["test $DGL_SIDE = base || { printf 'no compiler'; exit 4; }"])
     assert result.outcome == "failed"
     assert result.message.endswith("ended with exit code 4. no compiler")
 
 
-def test_a_suite_that_only_starts_on_the_head_is_new(project):
+def test_a_suite_that_only_starts_on_the_head_is_new_if_the_base_lacks_it(project):
     project.write("perf/test_a.py", PLAIN, "head")
     result = project.compare(setup=['test "$DGL_SIDE" = head'])
     assert (result.outcome, verdicts(result)) == ("succeeded", {"test_plain": "new"})
-    assert result.benchmarks[0].message.startswith("The suite does not start on the base.")
+    project.write("perf/test_a.py", PLAIN, "base")
+    (row,) = project.compare(setup=['test "$DGL_SIDE" = head']).benchmarks
+    assert row.verdict == "not_compared" and row.message.startswith("It does not run on the base.")
 
 
 def test_a_suite_that_the_head_deleted_is_removed(project):
@@ -197,12 +199,12 @@ def test_a_suite_that_the_head_deleted_is_removed(project):
     ("conftest", "args", "cause"),
     [("raise OSError('no data')", [], "no data"), ("", ["--no-such-option"], "--no-such-option")],
 )
-def test_a_suite_that_pytest_cannot_start_fails_with_the_cause(project, conftest, args, cause):
+def test_a_suite_that_pytest_cannot_start_is_not_compared_with_the_cause(project, conftest, args, cause):
     project.write("perf/test_a.py", PLAIN)
     project.write("perf/conftest.py", conftest)
     result = project.compare(args=args)
-    assert (result.outcome, verdicts(result)) == ("failed", {"perf": "failed"})
-    assert cause in result.message
+    assert verdicts(result) == {"perf": "not_compared"}
+    assert cause in result.benchmarks[0].message
 
 
 def test_an_interpreter_without_pytest_is_named(project):
@@ -210,9 +212,9 @@ def test_an_interpreter_without_pytest_is_named(project):
     plan = project.plan()
     venv.create(project.folder / "bare")
     plan.python = str(project.folder / "bare/bin/python")
-    result = driver.compare(plan, project.said.append)
-    assert result.outcome == "failed"
-    assert result.message.endswith(f"The interpreter `{plan.python}` lacks `pytest`.")
+    (row,) = driver.compare(plan, project.said.append).benchmarks
+    assert row.verdict == "not_compared"
+    assert row.message.endswith(f"The interpreter `{plan.python}` lacks `pytest`.")
 
 
 def test_a_package_from_the_other_side_is_refused(project):

@@ -2,14 +2,16 @@
 
 import pytest
 
-from dgl_runner.measure.files import Layout, Overlay
 from dgl_runner.measure.plan import MeasureError
+from dgl_runner.measure.preparation.files import Layout, Overlay
 from dgl_runner.protocol import BenchmarkSuite
 
 TREE = {
     "lib/__init__.py": "",
     "lib/core.py": "import os, engine as fast",
     "lib/test_inline.py": "",
+    "lib/mixed/kernel.py": "N = 1",
+    "lib/mixed/test_e.py": "import lib",
     "lib/tests/__init__.py": "",
     "lib/tests/speed/__init__.py": "",
     "lib/tests/speed/test_a.py": "from ...core import work",
@@ -30,7 +32,10 @@ def shared(project, **settings):
     for file in TREE:
         project.write(file, TREE[file])
     suite = BenchmarkSuite(**{"name": "s", "kind": "pytest-benchmark", **settings})
-    return sorted(path.as_posix() for path in Layout(suite, (project.folder / "head").resolve()).shared())
+    layout = Layout(suite, (project.folder / "head").resolve())
+    above = {folder / "conftest.py" for folder in layout.path.parents if suite.kind == "pytest-benchmark"}
+    assert above <= set(layout.shared)
+    return sorted(path.as_posix() for path in set(layout.shared) - above)
 
 
 @pytest.mark.parametrize(
@@ -40,14 +45,18 @@ def shared(project, **settings):
         ({"path": "./perf/api/test_b.py"}, ["perf/api/test_b.py"]),
         ({"path": "perf/api", "root": "perf"}, ["perf"]),
         ({"path": "lib/tests/speed/test_a.py", "imports": ["lib"]}, ["lib/tests/speed/test_a.py"]),
-        ({"path": "lib/tests/speed"}, ["lib/tests/speed/test_a.py"]),
+        ({"path": "lib/tests/speed"}, ["lib/tests/speed"]),
+        ({"path": "lib/mixed"}, ["lib/mixed/test_e.py"]),
         ({"path": "lib/tests/speed", "root": "lib/tests"}, ["lib/tests"]),
         ({"path": "lib/tests/speed", "kind": "asv", "imports": ["lib"]}, ["lib/tests/speed"]),
         ({"path": "perf/api"}, ["perf/api"]),
         ({"path": "timings/sorting"}, ["timings"]),
         ({"path": "timings/sorting", "kind": "asv"}, ["timings"]),
-        ({"path": "engine/timed"}, ["engine/timed/test_d.py"]),
-        ({"path": "lib", "imports": ["lib"]}, ["lib/test_inline.py", "lib/tests/speed/test_a.py"]),
+        ({"path": "engine/timed"}, ["engine/timed"]),
+        (
+            {"path": "lib", "imports": ["lib"]},
+            ["lib/mixed/test_e.py", "lib/test_inline.py", "lib/tests/speed/test_a.py"],
+        ),
         ({"path": "src", "imports": ["tool"]}, ["src/test_tool.py"]),
         ({"path": "src"}, ["src/test_tool.py"]),
         ({"path": "src/tool.py", "imports": ["tool"]}, []),

@@ -138,7 +138,7 @@ def test_a_pair_shrugs_off_drift_and_a_spike():
     assert stats.pair_log_ratio([1, 2, 3, 4, 50], [1.1, 2.2, 3.3, 4.4, 5.5]) == pytest.approx(math.log(1.1))
 
 
-@pytest.mark.parametrize(("pairs", "verdict"), [(0, "inconclusive"), (3, "inconclusive"), (5, "slower")])
+@pytest.mark.parametrize(("pairs", "verdict"), [(0, "not_compared"), (3, "not_compared"), (5, "slower")])
 def test_a_spent_budget_gives_the_verdict_reached_so_far(pairs, verdict):
     benchmark, chance = Benchmark("suite", "name"), random.Random(7)
     for _ in range(pairs):

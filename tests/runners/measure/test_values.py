@@ -51,10 +51,27 @@ def test_noise_around_zero_seldom_alarms_and_a_shift_is_found():
     assert {verdict(3) for _ in range(100)} == {"slower"}
 
 
-def test_direction_follows_the_unit():
-    higher = ["GFLOPS", "%", "MB/s", "items_per_second", "ops", "kHz", "fps", "top-1 accuracy", "F1 score"]
-    lower = ["seconds", "ms", "ns/op", "s/it", "bytes", "unit", "", "loss", "% overhead", "accesses", "steps"]
-    assert [unit for unit in higher + lower if direction.higher_is_better(unit)] == higher
+@pytest.mark.parametrize(
+    ("name", "units", "is_higher_better"),
+    [
+        (
+            "track_it",
+            ["GFLOPS", "MB/s", "items_per_second", "ops", "kHz", "fps", "top-1 accuracy", "F1 score"],
+            True,
+        ),
+        ("track_it", ["seconds", "ms", "ns/op", "s/it", "bytes", "loss", "% overhead"], False),
+        ("track_it", ["%", "unit", "", "accesses", "steps", "errors/s"], None),
+        ("Accuracy.track_errors", ["%", ""], False),
+        ("track_accuracy[loss]", ["%", ""], True),
+        ("track_accuracy_loss", [""], None),
+        ("track_score", ["ms", "ms/batch", "milliseconds", "ns/byte", "usec per row", "MB/batch"], False),
+        ("track_score", ["B/s", "MB / sec", "bytes per second"], True),
+    ],
+)
+def test_direction_follows_the_unit_and_the_name(name, units, is_higher_better):
+    assert {unit: direction.higher_is_better(name, unit) for unit in units} == dict.fromkeys(
+        units, is_higher_better
+    )
 
 
 @pytest.mark.parametrize(

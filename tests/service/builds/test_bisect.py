@@ -73,7 +73,7 @@ def test_the_planted_commit_is_found_among_sixteen_and_confirmed(world):
         f"| `{commits[7][:10]}` change | +20.0% | before the slowdown |\n"
         f"| `{commits[11][:10]}` change | +0.0% | has the slowdown |\n"
     )
-    assert "**1 slower, 0 faster, 1 unchanged, 0 inconclusive.**" in comment
+    assert "**1 slower, 0 faster, 1 unchanged within ±1%, 0 inconclusive.**" in comment
     assert world.github.statuses(pull.sha) == statuses
     found = world.get("/builds/3/bisection")
     assert (found["suspects"], found["confirmed"]) == ([{"sha": commits[10], "subject": "change"}], True)
@@ -99,11 +99,16 @@ def test_commits_that_do_not_build_are_stepped_over(world, broken, finding):
 def test_a_base_that_does_not_build_is_no_proof_of_anything(world):
     pull = world.start().built_pull()
     start(world, pull)
-    row = {"suite": "kernel", "name": NAME, "verdict": "new", "message": "The set-up command failed."}
+    row = {
+        "suite": "kernel",
+        "name": NAME,
+        "verdict": "not_compared",
+        "message": "The set-up command failed.",
+    }
     world.runner.claim().report(benchmarks=[row])
     comment = world.reply()
     assert status_of(comment) == (2, "⚠️ Bisection could not run.")
-    assert "Not compared (1 benchmark):\n\n```text\nThe set-up command failed.\n```" in comment
+    assert f"Not compared: `{NAME}`\n\n```text\nThe set-up command failed.\n```" in comment
 
 
 def test_a_slowdown_may_have_another_size_on_other_hardware(world):

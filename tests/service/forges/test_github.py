@@ -254,13 +254,13 @@ def test_after_downtime_the_bot_catches_up_on_everything_it_missed(world):
     world.poll()
     world.poll()
     builds = [(build["pull"], build["number"], build["status"]) for build in world.get("/builds")["items"]]
-    assert len(builds) == 7
+    assert len(builds) == 8
     assert set(builds) >= {
         (1, 2, "queued"),
         (2, 2, "queued"),
         (3, 1, "cancelled"),
         (4, 1, "queued"),
-        (None, 1, "queued"),
+        (None, 2, "queued"),
     }
     assert (
         world.github.statuses(tip)["dgl-bot/ci"]
@@ -281,7 +281,7 @@ def test_polling_acts_on_nothing_from_before_the_first_start(world):
     assert world.bot.settings.repositories[REPO].poll_interval == 30
     world.poll()
     world.poll()
-    assert world.get("/builds")["items"] == []
+    assert [build["pull"] for build in world.get("/builds")["items"]] == [None]  # the default branch
 
     old.push()
     world.poll()

@@ -13,7 +13,6 @@ def local(world):
     world.start(ONE_STAGE, repositories={"me/loader": {"forge": "local", "path": "github.git"}})
     world.admin = world.token("admin", name="maintainer")
     world.github.repository.commit("topic", {"a.txt": "1"}, parent="main")
-    polling.poll(world.bot, "me/loader")
     return world
 
 

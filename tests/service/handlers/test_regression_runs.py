@@ -44,7 +44,7 @@ def test_a_run_posts_its_table_and_stores_its_samples(world):
     )
     assert status_of(comment) == (2, "⚠️ Regression test found 2 slower.")
     assert details_of(comment) == (
-        f"**2 slower, 0 faster, 1 unchanged, 0 inconclusive.**\n\n{header}"
+        f"**2 slower, 0 faster, 1 unchanged within ±1%, 0 inconclusive.**\n\n{header}"
         "| `api.b.test_worse` | 2 ms | 3 ms | +50.0% | +49.0% to +51.0% | **slower** |\n"
         "| `kernel.b.test_bad` | 2 ms | 2.2 ms | +10.0% | +9.0% to +11.0% | **slower** |\n\n"
         f"<details><summary>1 other benchmark</summary>\n\n{header}"
@@ -55,6 +55,13 @@ def test_a_run_posts_its_table_and_stores_its_samples(world):
     )
     assert world.github.statuses(pull.sha)["dgl-bot/regression/c5.9xlarge"] == "success"
     assert world.get("/builds/2/benchmarks", samples=True)["items"][2]["samples"] == samples
+
+
+def test_a_run_does_not_overtake_the_ci_that_was_queued_before_it(world):
+    pull = world.start().built_pull()
+    pull.push()
+    start_run(world, pull, "cpu kernel")
+    assert world.runner.claim().work.kind == "stage"
 
 
 def test_the_target_is_compared_with_the_merge_and_both_commits_stay_fixed(world):

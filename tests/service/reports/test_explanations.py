@@ -56,6 +56,32 @@ def test_failing_tests_are_marked_from_the_history(world):
     }
 
 
+def test_failures_are_grouped_by_cause_and_those_in_changed_files_lead(world):
+    world.start(ONE_STAGE).open_pull(files={"python/tests/test_mine.py": ""})
+    lacking = [case(f"test_{n}", message=f"ImportError: no linkify\n\ntest_a.py:{n}") for n in range(73)]
+    apart = [case(f"test_{name}", message=f"assert False\n\n{name}.py:1") for name in "xy"]
+    fail_with(world, *lacking, *apart, case("test_it", classname="tests.test_mine.TestIt"))
+    assert (
+        details_of(world.reply())
+        .partition("): ")[2]
+        .startswith(
+            "76 of 76 tests failed. There are no test results of the base to hold them against.\n\n"
+            "`tests.test_mine.TestIt.test_it` (in a changed file)\n\n```text\nassert 1 == 2\n```\n\n"
+            "`tests.test_a.test_0`. The same error in 72 more: `tests.test_a.test_1`, `tests.test_a.test_2`, "
+            "`tests.test_a.test_3` and 69 more\n\n```text\nImportError: no linkify\n\ntest_a.py:0\n```\n\n"
+            "`tests.test_a.test_x`\n\n```text\nassert False\n\nx.py:1\n```\n\n`tests.test_a.test_y`\n\n"
+        )
+    )
+
+
+def test_the_default_branch_is_built_at_first_sight_so_that_new_has_a_base(world):
+    world.start(ONE_STAGE).poll()
+    fail_with(world, case("test_old"))
+    world.open_pull()
+    fail_with(world, case("test_old"), case("test_new"))
+    assert "2 of 2 tests failed (1 new, 1 also fails on the base)." in world.reply()
+
+
 def test_passing_on_another_tree_or_in_another_stage_is_not_flaky(world):
     pull = world.start("stages: [{name: A, run: x}, {name: B, run: x}]").open_pull()
     for _ in "AB":
@@ -64,7 +90,7 @@ def test_passing_on_another_tree_or_in_another_stage_is_not_flaky(world):
     pull.push()
     world.runner.claim().report(tests=[case("test_x", "passed")])
     fail_with(world, case("test_x"))
-    assert "(1 new). There are no test results of the base to hold them against." in world.reply()
+    assert "1 test failed. There are no test results of the base to hold them against." in world.reply()
 
 
 def test_a_frameworks_own_rerun_counts_as_flaky_history(world):
@@ -86,7 +112,8 @@ def test_an_outsiders_build_cannot_make_a_test_look_flaky_elsewhere(world):
     world.replies()
     world.open_pull()
     fail_with(world, case("test_x"))
-    assert "`tests.test_a.test_x`: *new*" in world.reply()
+    assert "`tests.test_a.test_x`\n" in world.reply()
+    assert [test["mark"] for test in world.get("/builds/2/tests")["items"]] == ["new"]
 
 
 def test_an_older_result_of_the_base_is_used_and_named(world):
@@ -141,7 +168,11 @@ def test_a_hostile_name_shows_as_text_and_pings_nobody(world):
         f"stages: [{{name: '{HOSTILE} 🎉', run: x}}]\nsuites: {{k: {{kind: pytest-benchmark, path: p}}}}"
     ).open_pull()
     escape = f"```\n{HOSTILE}\n\n<!-- dgl-bot:{'0' * 32} -->"
-    fail_with(world, *(case(f"{HOSTILE} ` {i}", message=escape) for i in range(12)), message=HOSTILE * 20)
+    fail_with(
+        world,
+        *(case(f"{HOSTILE} ` {i}", message=f"{i % 12}: {escape}") for i in range(24)),
+        message=HOSTILE * 20,
+    )
     comment = world.reply()
     assert_inert(comment)
     assert "<code>tests.test_a.@everyone &lt;/details&gt; [x](http://e) ` 11</code>" in _RENDERER.render(

@@ -9,23 +9,30 @@ import json
 import math
 import os
 import pickle
+import re
+import shutil
 import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-from .asv_discovery import Case, Discovery, PackageFinder
-from .clock import Stopwatch, system
+from . import lazy
+from .asv_discovery import Case, Discovery, offer
+from .clock import Stopwatch, now, system
 from .isolation import isolated
-from .outcomes import MAX_UNIT_CHARS, NotMeasured, Value, usable
+from .outcomes import MAX_UNIT_CHARS, NotMeasured, Value, explain, usable
 from .worker import Worker
 
 _SECONDS_WITH_SETUP = 0.2
 """How long one side goes on in a pair, where each call needs a set-up of its own."""
 _MOST_SETUPS = 480
+_TOO_SHORT = 1e-4
+"""Seconds. Just after a set-up, so short a call is lost among cold caches and the reading of the clock."""
+_SETTING = re.compile(r'^(?:[^/\n]*[{,])?\s*"(project|repo_subdir)"\s*:\s*"([^"]*)"', re.MULTILINE)
+_MOST_IN_A_BATCH = 10_000
+_DROWNED = "It is too short to be timed well after each `setup`. With a `number`, that many calls follow one."
 
 
 def _seconds(timeout: Any) -> float | None:
@@ -75,7 +82,9 @@ class _Run:
     def _make_cache(self) -> Path:
         """Once per side for the whole comparison. So is a failure, which may have cost a time-out."""
         worker, benchmark = self._worker, self._benchmark
-        key = hashlib.sha256(f"{benchmark.setup_cache_key} {worker.job['forks']}".encode()).hexdigest()[:16]
+        key = hashlib.sha256(
+            f"{benchmark.setup_cache_key} {worker.job['forks']} {worker.job['own_files']}".encode()
+        ).hexdigest()[:16]
         cache = Path(worker.job["lasting"], worker.job["side"], key)
         problem = cache / "problem.json"
 
@@ -85,7 +94,7 @@ class _Run:
         if not cache.exists():
             worker.limit(_seconds(benchmark.setup_cache_timeout or benchmark.timeout))
             (cache / "work").mkdir(parents=True)
-            problem.write_text(json.dumps(NotMeasured("failed", "It crashed or hung.").fields()))
+            problem.write_text(json.dumps(NotMeasured("aborted", "It crashed or hung.").fields()))
             try:
                 isolated(worker, make, cache / "work", seed=0)
                 problem.unlink()
@@ -93,7 +102,8 @@ class _Run:
                 problem.write_text(json.dumps(error.fields()))
         if problem.exists():
             found = json.loads(problem.read_text())
-            raise NotMeasured(found["status"], f"In `setup_cache`: {found['message']}")
+            status = "unready" if found["status"] == "failed" else found["status"]
+            raise NotMeasured(status, f"In `setup_cache`: {found['message']}")
         return cache
 
     def _in_a_process(self, work: Callable[[], object]) -> Any:
@@ -109,17 +119,32 @@ class _Run:
             finally:
                 benchmark.do_teardown()
 
-        return isolated(self._worker, prepared, cache and cache / "work", self._worker.job["seed"])
+        folder = cache and cache / "work"
+        if folder and self._is_cold():  # It may use those files up.
+            shutil.rmtree(copy := Path(self._worker.job["scratch"], "cache"), ignore_errors=True)
+            folder = shutil.copytree(folder, copy, symlinks=True)
+        return isolated(self._worker, prepared, folder, self._worker.job["seed"])
+
+    def _is_cold(self) -> bool:
+        """Whether it asks for a fixed number of calls without a warm-up."""
+        benchmark = self._benchmark
+        return self._kind == "TimeBenchmark" and benchmark.number >= 1 and benchmark.warmup_time == 0
 
     def _set_up(self) -> None:
         # asv's `do_setup` would swallow the reason for a skip.
-        for setup in self._benchmark._setups:
-            setup(*self._benchmark._build_params())
+        try:
+            for setup in self._benchmark._setups:
+                lazy.finish(setup(*self._benchmark._build_params()))
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            raise explain(error, in_set_up=True) from None
 
     def _time(self) -> None:
-        benchmark = self._benchmark
+        worker, benchmark = self._worker, self._benchmark
         arguments = benchmark._build_params()
-        used = False
+        benchmark._load_vars()  # `setup` may have set them.
+        has_hooks, used = bool(benchmark._setups or benchmark._teardowns), False
 
         def in_a_row(count: int) -> Stopwatch:
             watch = Stopwatch(disable_gc=True)
@@ -134,26 +159,42 @@ class _Run:
                     benchmark.do_teardown()
                     self._set_up()
                 used = True
-                watch.time(benchmark.func, arguments, {}, 1)
+                calls = min(benchmark.number, _MOST_IN_A_BATCH) if worker.batched else 1
+                watch.time(benchmark.func, arguments, {}, calls)
             return watch
 
-        if not benchmark._setups and not benchmark._teardowns:
+        worker.batched = False
+        if self._is_cold():
+            # One sample of all its calls, so that the first is not trimmed away.
+            repeat = benchmark.repeat if isinstance(benchmark.repeat, int) else benchmark.repeat[0]
+            calls, sample = benchmark.number * max(1, repeat), each_after_a_set_up if has_hooks else in_a_row
+            worker.serve(lambda _: sample(calls), 1)
+        elif not has_hooks:
             in_a_row(1)
-            self._worker.serve(in_a_row)
-            return
-        each_after_a_set_up(1)
-        began = perf_counter()
-        each_after_a_set_up(1)
-        blocks = math.ceil(_SECONDS_WITH_SETUP / max(perf_counter() - began, 1e-6) / 2)
-        self._worker.serve(each_after_a_set_up, min(2 * blocks, _MOST_SETUPS))
+            worker.serve(in_a_row)
+        else:
+            each_after_a_set_up(1)
+            began = now()
+            is_short = each_after_a_set_up(1).wall < _TOO_SHORT
+            batches = is_short and benchmark.number > 1 and self._can_repeat(in_a_row)
+            blocks = math.ceil(_SECONDS_WITH_SETUP / max(now() - began, 1e-6) / 2)
+            note = _DROWNED if is_short and benchmark.number == 0 and blocks < _MOST_SETUPS / 4 else ""
+            worker.serve(each_after_a_set_up, min(2 * blocks, _MOST_SETUPS), note, batches)
+
+    def _can_repeat(self, in_a_row: Callable[[int], object]) -> bool:
+        """False if it has used its input up."""
+        with contextlib.suppress(Exception):
+            in_a_row(min(self._benchmark.number, _MOST_IN_A_BATCH))
+            return True
+        return False
 
     def _value(self) -> Value:
         """Each comes from a new process, so that a benchmark is called once in it, as under asv."""
-        began = perf_counter()
+        began = now()
         value, profile = self._in_a_process(self._profiled_call)
         unit = str(self._benchmark.unit)[:MAX_UNIT_CHARS]
         cost = self._kind in ("TimerawBenchmark", "MemBenchmark", "PeakMemBenchmark")
-        return Value(value, unit, cost, perf_counter() - began, profile)
+        return Value(value, unit, cost, now() - began, profile)
 
     def _profiled_call(self) -> tuple[float, list[list[Any]] | None]:
         if profiler := self._worker.profiler():
@@ -166,6 +207,13 @@ class _Run:
             benchmark._load_vars()
             number = max(1, benchmark.number)
             return _number(benchmark._get_timer(*benchmark._build_params()).timeit(number) / number)
+        function, arguments = benchmark.func, benchmark._build_params()
+        if self._kind == "MemBenchmark":
+            from pympler.asizeof import asizeof
+
+            # asv counts only what a shallow copy would add, which leaves out all that an object holds.
+            return _number(asizeof(lazy.finish(function(*arguments))))  # type: ignore[no-untyped-call]
+        benchmark.func = lambda *given: lazy.finish(function(*given), keep=False)
         value = _number(benchmark.do_run())
         if self._kind == "PeakMemBenchmark":
             return (system.peak_memory() or value) - self._worker.ballast_bytes
@@ -175,11 +223,18 @@ class _Run:
 def _variables_of_asv(checkout: Path, path: Path) -> dict[str, str]:
     """Suites use these to find their data. The suite's `env` may have set them otherwise."""
     folders = [each for each in (path, *path.parents) if each.is_relative_to(checkout)]
+    file = next((file for folder in folders for file in folder.glob("asv.conf.json*")), None)
+    settings = dict(_SETTING.findall(file.read_text("utf-8-sig", "replace"))) if file else {}
+    kind = "existing" if sys.prefix == sys.base_prefix else "virtualenv"
     variables = {
         "ASV": "true",
         "ASV_COMMIT": os.environ.get("GIT_COMMIT", ""),
-        "ASV_BUILD_DIR": str(checkout),
-        "ASV_CONF_DIR": str(next((each for each in folders if any(each.glob("asv.conf.json*"))), checkout)),
+        "ASV_PROJECT": settings.get("project", ""),
+        "ASV_BUILD_DIR": str(checkout / settings.get("repo_subdir", "")),
+        "ASV_CONF_DIR": str(file.parent if file else checkout),
+        "ASV_ENV_NAME": "{}-py{}.{}".format(kind, *sys.version_info),
+        "ASV_ENV_TYPE": kind,
+        "ASV_ENV_DIR": sys.prefix,
     }
     return {name: os.environ.get(name, value) for name, value in variables.items()}
 
@@ -194,31 +249,31 @@ def _leave_the_checkout(worker: Worker) -> None:
         sys.path.remove(str(Path.cwd()))
     else:
         paths.insert(0, str(Path.cwd()))
-    if paths:
-        worker.set_variables({"PYTHONPATH": os.pathsep.join(paths)})
+    package, offered = Path.cwd() / worker.job["package"], Path(worker.job["scratch"], "packages")
+    offer({**worker.job["lent"], package.name: str(package.parent)}, offered)
+    worker.set_variables({"PYTHONPATH": os.pathsep.join([str(offered), *paths])})
     os.chdir(tempfile.mkdtemp(prefix="work-", dir=worker.job["scratch"]))
 
 
 def main(worker: Worker) -> None:
     job, checkout = worker.job, Path.cwd()
-    sys.meta_path.insert(0, PackageFinder(job["lent"]))
     path = (checkout / job["path"]).resolve()
     worker.set_variables(_variables_of_asv(checkout, path))
     _leave_the_checkout(worker)
     try:
-        found = Discovery(checkout, checkout / job["package"], path)
+        found = Discovery(checkout / job["package"], path, worker.name)
         cases, problems = found.cases, found.problems
     except NotMeasured as problem:
         cases, problems = {}, {"": problem.fields()}
     worker.collected(list(cases), problems)
     # Otherwise a child's first full collection would copy every page that it shares with this process.
     gc.freeze()
-    for name in job["names"]:
+    for case in worker.wanted(cases):
         worker.wait_for_turn()
         try:
-            if name not in cases:
-                raise NotMeasured("failed", "It was collected in one process, but not in the next.")
-            _Run(worker, cases[name]).serve()
+            if case is None:
+                raise NotMeasured("unready", "It was collected in one process, but not in the next.")
+            _Run(worker, case).serve()
             worker.done("passed")
         except NotMeasured as problem:
             worker.done(**problem.fields())

@@ -9,19 +9,16 @@ import inspect
 import itertools
 import math
 import pkgutil
-import re
 import sys
-from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from .names import fit, on_either_side
+from .names import distinct, fit
 from .outcomes import NotMeasured, explain
 
 _MAX_COMBINATIONS = 100_000
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class Case(NamedTuple):
@@ -30,14 +27,23 @@ class Case(NamedTuple):
     """Which of its parameters' combinations, if it has any."""
 
 
-class PackageFinder:
-    """Lets single packages be imported from folders that are not on the import path."""
+_STAND_IN = """\
+import importlib.machinery, importlib.util, sys
+spec = importlib.machinery.PathFinder.find_spec(__name__, [{folder!r}])
+module = sys.modules[__name__] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+"""
 
-    def __init__(self, folders: dict[str, str]) -> None:
-        self._folders = folders
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+def offer(packages: dict[str, str], place: Path) -> None:
+    """Makes packages importable from their folders through `place`, without all else that those hold.
+
+    With files, so that a new interpreter finds them too.
+    """
+    place.mkdir(exist_ok=True)
+    for name, folder in packages.items():
+        (place / f"{name}.py").write_text(_STAND_IN.format(folder=folder), encoding="utf-8")
+    sys.path.insert(0, str(place))
 
 
 @functools.cache
@@ -55,16 +61,17 @@ def _load_asv_runner() -> None:
 
 def _unreadable(error: BaseException) -> dict[str, str]:
     skips = isinstance(error, NotImplementedError)
-    return (NotMeasured("skipped", str(error)) if skips else explain(error)).fields()
+    return (NotMeasured("skipped", str(error)) if skips else explain(error, in_set_up=True)).fields()
 
 
 class Discovery:
     """Searches `path`. `package` is the folder around it that is imported as a top-level package."""
 
-    def __init__(self, checkout: Path, package: Path, path: Path) -> None:
+    def __init__(self, package: Path, path: Path, stable: Callable[[str], str]) -> None:
         self.cases: dict[str, Case] = {}
         self.problems: dict[str, dict[str, str]] = {}
-        self._checkout = str(checkout)
+        self._stable = stable
+        self._seen: set[tuple[str, Any, Any]] = set()
         folder = path if path.is_dir() else path.parent
         self._depth = len(folder.relative_to(package.parent).parts)
         start = path.relative_to(package.parent).parts
@@ -79,7 +86,6 @@ class Discovery:
             raise NotMeasured(
                 "failed", f"The suite's folder has the name of another module, `{package.name}`."
             )
-        sys.meta_path.insert(0, PackageFinder({package.name: str(package.parent)}))
         # The suite comes first: it may set variables for libraries that asv's runner would load.
         for module in list(self._modules(".".join(start))):
             self._search(module)
@@ -116,8 +122,11 @@ class Discovery:
         own = [function.__name__] if owner is None else [owner.__name__, attribute]
         name = getattr(function, "benchmark_name", None) or self._relative(module.__name__, *own)
         try:
+            if getattr(function, "skip_benchmark", False):  # perhaps only on this side
+                raise NotImplementedError("It has `skip_benchmark`.")
             benchmark = _get_benchmark(attribute, module, owner, function)
-            if benchmark is not None:
+            if benchmark is not None and (name, owner, function) not in self._seen:
+                self._seen.add((name, owner, function))
                 self._add(name, benchmark)
         except BaseException as error:
             problem = self.problems[fit(str(name))] = _unreadable(error)
@@ -126,14 +135,12 @@ class Discovery:
 
     def _add(self, name: str, benchmark: Any) -> None:
         if not benchmark.params:
-            self.cases.setdefault(on_either_side(name, self._checkout), Case(benchmark, None))
+            self.cases[distinct(self._stable(name), self.cases)] = Case(benchmark, None)
             return
         count = math.prod(map(len, benchmark.params))
         if len(self.cases) + count > _MAX_COMBINATIONS:
             limit = f"a suite's limit is {_MAX_COMBINATIONS:,}"
             raise NotMeasured("failed", f"Its `params` make {count:,} combinations; {limit}.")
-        own: dict[str, Case] = {}
         for index, texts in enumerate(itertools.product(*benchmark.params)):
-            full = on_either_side(f"{name}[{_ADDRESS.sub('', ', '.join(texts))}]", self._checkout)
-            own[f"{full}~{index}" if full in own else full] = Case(benchmark, index)
-        self.cases.update(own)
+            full = self._stable(" ".join(f"{name}[{', '.join(texts)}]".split()))
+            self.cases[distinct(full, self.cases, index)] = Case(benchmark, index)

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import repeat
-
-# Bound by name, so that a suite which patches or freezes `time` does not move this clock.
-from time import perf_counter, process_time, sleep, thread_time
 from typing import Any, ClassVar
+
+from . import lazy
 
 if sys.platform == "linux":
     from . import linux as system
 else:
     from . import portable as system
 
-__all__ = ["Stopwatch", "system"]
+__all__ = ["Stopwatch", "now", "system"]
+
+# Taken before any suite is loaded, and wrapped: freezegun also replaces these functions wherever a module
+# has imported them.
+now, _sleep = partial(time.perf_counter), partial(time.sleep)
+_process_time, _thread_time = partial(time.process_time), partial(time.thread_time)
 
 _SETTLE_STEP = 0.001
 _SETTLE_STEPS = 20
@@ -57,8 +63,6 @@ class Stopwatch:
     ) -> Any:
         """Time so many calls. With `keep`, make one call and return its result."""
         collecting, tracer, profiler = gc.isenabled(), sys.gettrace(), sys.getprofile()
-        if Stopwatch.wrap is not None:
-            function = Stopwatch.wrap(function)
         if self._disable_gc:
             gc.disable()
         if tracer or profiler:
@@ -74,23 +78,26 @@ class Stopwatch:
                 gc.enable()
 
     def _time(self, function: Callable[..., Any], args: Any, kwargs: Any, calls: int, keep: bool) -> Any:
-        result, loop, barrier = None, repeat(None, calls), _gpu_barrier()
+        profiled = function if Stopwatch.wrap is None else Stopwatch.wrap(function)
+        further, barrier = repeat(None, calls - 1), _gpu_barrier()
         if barrier:
             barrier()
         before = system.scheduling()
-        everyone = process_time() + system.ended_children_seconds()
-        own = thread_time()
-        start = perf_counter()
-        if keep:
-            result = function(*args, **kwargs)
-        else:
-            for _ in loop:
-                function(*args, **kwargs)
+        everyone = _process_time() + system.ended_children_seconds()
+        own = _thread_time()
+        start = now()
+        result = profiled(*args, **kwargs)
+        if type(result).__name__ in lazy.KINDS:
+            result = self._finish(result, partial(function, *args, **kwargs), further, keep)
+        elif not keep:
+            result = None
+            for _ in further:
+                profiled(*args, **kwargs)
         if barrier:
             barrier()
-        wall = perf_counter() - start
-        own = thread_time() - own
-        everyone = process_time() + system.ended_children_seconds() - everyone
+        wall = now() - start
+        own = _thread_time() - own
+        everyone = _process_time() + system.ended_children_seconds() - everyone
         after = system.scheduling()
 
         self.calls += calls
@@ -105,6 +112,11 @@ class Stopwatch:
             self.net += min(wall, max(own, wall - (after[0] - before[0])))
         return result
 
+    @staticmethod
+    def _finish(first: Any, call: Callable[[], Any], further: Iterable[None], keep: bool) -> Any:
+        finish = partial(lazy.finish, first) if keep else partial(lazy.finish_all, first, call, further)
+        return finish() if Stopwatch.wrap is None else Stopwatch.wrap(finish)()
+
     def settle(self) -> None:
         """Let threads that still work or spin come to rest, or they would slow the other side's sample."""
         if self.others < 0.05 * self.wall:
@@ -112,4 +124,4 @@ class Stopwatch:
         for _ in range(_SETTLE_STEPS):
             if system.running_threads() <= 1:
                 return
-            sleep(_SETTLE_STEP)
+            _sleep(_SETTLE_STEP)

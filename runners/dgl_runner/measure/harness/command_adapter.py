@@ -11,24 +11,25 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from time import perf_counter
 
-from .names import on_either_side
+from .clock import now
+from .names import distinct
 from .outcomes import NotMeasured, Value, describe_exit, tail
 from .results_file import Entry, Figure, by_name, read_entries
 from .worker import Worker
 
 _WHOLE_RUN = "run"
 """The only benchmark of commands that write no results."""
+_WALL_TIME = "Its commands write no results, so this is their wall time, whatever they print."
 
 
 class _Runs:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._scratch = Path(worker.job["scratch"])
-        self._made: list[tuple[dict[str, Figure], float] | NotMeasured] = []
+        self._made: list[tuple[dict[str, Figure | NotMeasured], float] | NotMeasured] = []
 
-    def get(self, index: int) -> tuple[dict[str, Figure], float]:
+    def get(self, index: int) -> tuple[dict[str, Figure | NotMeasured], float]:
         """A run's figures, and how long it took. Raises `NotMeasured`."""
         if index == len(self._made):
             try:
@@ -40,32 +41,36 @@ class _Runs:
             raise run
         return run
 
-    def _run(self) -> tuple[dict[str, Figure], float]:
+    def _run(self) -> tuple[dict[str, Figure | NotMeasured], float]:
         entries: list[Entry] = []
-        seconds, wrote, file = 0.0, False, self._scratch / "results"
+        writers: dict[str, str] = {}
+        seconds, expects_results, file = 0.0, False, self._scratch / "results"
         for script, argv in self._worker.job["commands"]:
             seconds += self._execute(script, argv, file)
             if file.exists():
-                entries += read_entries(file)
-                wrote = True
+                expects_results, others = True, {name for name, by in writers.items() if by != script}
+                for given, figure in read_entries(file):
+                    # Another command's benchmark of the same name is another benchmark.
+                    name = distinct(self._worker.name(" ".join(given.split())), others)
+                    writers[name] = script
+                    entries.append((name, figure))
                 file.unlink()
-        if wrote and not entries:
+            expects_results |= "DGL_RESULTS_FILE" in script
+        if expects_results and not entries:
             raise NotMeasured("failed", "It wrote no benchmark to `DGL_RESULTS_FILE`.")
-        checkout = str(Path.cwd())
-        named = [(on_either_side(name, checkout), figure) for name, figure in entries]
-        return by_name(named or [(_WHOLE_RUN, (seconds, "seconds"))]), seconds
+        return by_name(entries or [(_WHOLE_RUN, Figure(seconds, "seconds", note=_WALL_TIME))]), seconds
 
     def _execute(self, script: str, argv: list[str], file: Path) -> float:
         log, variables = self._scratch / "printed", {**os.environ, "DGL_RESULTS_FILE": str(file)}
         with log.open("wb") as output:
-            began = perf_counter()
+            began = now()
             try:
                 code = subprocess.call(argv, env=variables, stdout=output, stderr=output)
             except OSError as error:
                 raise NotMeasured(
                     "failed", f"The shell `{argv[0]}` cannot be started: {error.strerror}."
                 ) from None
-            seconds = perf_counter() - began
+            seconds = now() - began
         if code != 0:
             command = script.strip().partition("\n")[0][:200]
             raise NotMeasured(
@@ -82,7 +87,14 @@ def _serve(worker: Worker, runs: _Runs, name: str) -> None:
         figure = figures.get(name, NotMeasured("failed", "It was reported by one run, but not by the next."))
         if isinstance(figure, NotMeasured):
             raise figure
-        return Value(*figure, cost=False, wall=seconds)
+        return Value(
+            figure.value,
+            figure.unit,
+            cost=False,
+            wall=seconds,
+            exit_codes=figure.exit_codes,
+            note=figure.note,
+        )
 
     worker.serve_values(sample)
 

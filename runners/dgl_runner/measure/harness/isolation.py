@@ -49,7 +49,7 @@ def _forked(attempt: Callable[[], dict[str, Any]], scratch: Path) -> dict[str, A
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if code != 0 or not answer.exists():
         return NotMeasured(
-            "failed", f"Its process {describe_exit(code)}.\n{tail(log, printed)}".strip()
+            "unready", f"Its process {describe_exit(code)}.\n{tail(log, printed)}".strip()
         ).fields()
     outcome: dict[str, Any] = json.loads(answer.read_text())
     return outcome

@@ -20,7 +20,7 @@ def module_files() -> dict[str, str]:
     """Where each top-level module that is loaded came from."""
     names = [name for name in list(sys.modules) if "." not in name]
     files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names}
-    return {name: file for name, file in files.items() if isinstance(file, str)}
+    return {name: os.path.realpath(file) for name, file in files.items() if isinstance(file, str)}
 
 
 class Libraries:

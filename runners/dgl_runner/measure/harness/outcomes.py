@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import math
 import signal
 import traceback
@@ -15,7 +16,18 @@ _LARGEST = 1e100
 """So that no ratio or square of two values overflows."""
 
 
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+
+
 class NotMeasured(Exception):
+    """`status` is one of:
+
+    skipped    it chose not to run
+    failed     its own code raised an error
+    unready    it did not get as far, or its process died: an import, a fixture, a set-up, a crash
+    aborted    nothing is known of it: time, disk or memory ran out, or its whole suite did not start
+    """
+
     def __init__(self, status: str, message: str) -> None:
         super().__init__(message)
         self.status, self.message = status, message
@@ -32,6 +44,10 @@ class Value(NamedTuple):
     wall: float
     """How long it took to get."""
     profile: list[list[Any]] | None = None
+    exit_codes: tuple[int, ...] = ()
+    """Those other than 0, where its harness was told to ignore them."""
+    note: str = ""
+    """For its row."""
 
 
 def usable(number: float) -> float:
@@ -47,7 +63,16 @@ def _is_machinery(file: Path) -> bool:
     return importing or file.parent == Path(__file__).parent or "asv_runner" in file.parts
 
 
-def explain(error: BaseException) -> NotMeasured:
+def status_of(error: BaseException, in_set_up: bool = False) -> str:
+    if isinstance(error, NotMeasured):
+        return error.status
+    for cause in (error, error.__cause__, error.__context__):
+        if isinstance(cause, MemoryError) or (isinstance(cause, OSError) and cause.errno in _SHORTAGES):
+            return "aborted"
+    return "unready" if in_set_up or isinstance(error, ImportError) else "failed"
+
+
+def explain(error: BaseException, in_set_up: bool = False) -> NotMeasured:
     """The cause in one line, then the part of the traceback that is the project's."""
     if isinstance(error, NotMeasured):
         return error
@@ -57,7 +82,8 @@ def explain(error: BaseException) -> NotMeasured:
         frames = frames.tb_next
     text = "".join(traceback.format_exception(type(error), error, frames))
     return NotMeasured(
-        "failed", cause if text.strip() == cause else f"{cause}\n{text[-_MAX_MESSAGE_CHARS:]}".strip()
+        status_of(error, in_set_up),
+        cause if text.strip() == cause else f"{cause}\n{text[-_MAX_MESSAGE_CHARS:]}".strip(),
     )
 
 

@@ -1,26 +1,37 @@
-"""Runs a pytest-benchmark suite for the driver, as a pytest plugin."""
+"""Runs a pytest-benchmark or pytest-codspeed suite for the driver, as a pytest plugin."""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import re
+import unittest
 from collections.abc import Generator
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from . import pytest_fixture
-from .names import fit
+from .names import distinct, fit
+from .outcomes import status_of
 from .worker import Worker
 
 _MAX_MESSAGE_CHARS = 3000
+_NAMES = ("benchmark", "codspeed_benchmark")
+"""Of the fixtures, and of the markers."""
+_LEFT_OUT = re.compile(r"\bnot\s+(?:codspeed_)?benchmark\b")
+_DESELECTED = (
+    "pytest's options or a `conftest.py` deselect it. To measure it, select it in the suite's `args`."
+)
 
 # Options that suit a project's ordinary test runs, but would keep its benchmarks from being measured here.
 _FORCED_OPTIONS: dict[str, object] = {
     "benchmark_enable": True,
     "benchmark_skip": False,
     "benchmark_cprofile": None,
+    "codspeed": False,
     "numprocesses": 0,
     "dist": "no",
     "tx": [],
@@ -33,7 +44,26 @@ _FORCED_OPTIONS: dict[str, object] = {
 }
 
 
-def _explain(report: Any) -> dict[str, str]:
+def _asks_for_fixture(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return (
+        code is not None and "getfixturevalue" in code.co_names and any(n in code.co_consts for n in _NAMES)
+    )
+
+
+def _uses_fixture(item: Any) -> bool:
+    if any(name in getattr(item, "fixturenames", ()) for name in _NAMES):
+        return True
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    functions = [getattr(item, "function", None), *(each.func for chain in definitions for each in chain)]
+    return any(map(_asks_for_fixture, functions))
+
+
+def _is_benchmark(item: pytest.Item) -> bool:
+    return any(map(item.get_closest_marker, _NAMES)) or _uses_fixture(item)
+
+
+def _explain(report: Any, status: str) -> dict[str, str]:
     if hasattr(report, "wasxfail"):
         return {"status": "skipped", "message": f"Expected to fail. {report.wasxfail}".strip()}
     if report.skipped:
@@ -44,7 +74,7 @@ def _explain(report: Any) -> dict[str, str]:
     crash = getattr(report.longrepr, "reprcrash", None)
     cause = crash.message if crash else "".join(errors[-1:])
     cause = cause.strip().partition("\n")[0][:300]
-    return {"status": "failed", "message": f"{cause}\n{text[-_MAX_MESSAGE_CHARS:]}".strip()}
+    return {"status": status, "message": f"{cause}\n{text[-_MAX_MESSAGE_CHARS:]}".strip()}
 
 
 class _Plugin:
@@ -54,7 +84,10 @@ class _Plugin:
         self._folder = path if path.is_dir() else path.parent
         self._problems: dict[str, dict[str, str]] = {}
         self._reports: list[Any] = []
-        self._benchmark: Any = None
+        self._statuses: list[str] = []
+        self._collected: list[pytest.Item] = []
+        """Also those that are then deselected."""
+        self._fixture = pytest_fixture.Takeover(worker)
 
     def _module(self, path: Path) -> str:
         inside = self._folder in path.parents or path == self._folder
@@ -63,16 +96,26 @@ class _Plugin:
 
     def _name(self, item: pytest.Item) -> str:
         classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-        return fit(".".join([self._module(item.path), *classes, item.name]))
+        return self._worker.name(".".join([self._module(item.path), *classes, item.name]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, None, None]:
-        if not hasattr(config.option, "benchmark_enable"):
+        has_benchmark, has_codspeed = (
+            hasattr(config.option, name) for name in ("benchmark_enable", "codspeed")
+        )
+        if not (has_benchmark or has_codspeed):
             raise pytest.UsageError("pytest-benchmark is not installed, or is switched off.")
+        if not any(argument.startswith("-m") for argument in self._worker.job["args"]):
+            # Like `--benchmark-skip`, that is meant for ordinary test runs.
+            config.option.markexpr = _LEFT_OUT.sub("not _dgl_nothing", config.option.markexpr)
         for name, value in _FORCED_OPTIONS.items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
-        pytest_fixture.install(self._worker)
+        os.environ.pop("CODSPEED_ENV", None)
+        if has_benchmark:
+            self._fixture.of_pytest_benchmark()
+        if has_codspeed:
+            self._fixture.of_codspeed()
         yield
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -85,14 +128,41 @@ class _Plugin:
         report = (yield).get_result()
         if not report.passed:
             whole = isinstance(collector, pytest.Session)
-            self._problems[fit("" if whole else self._module(collector.path))] = _explain(report)
+            self._problems[fit("" if whole else self._module(collector.path))] = _explain(report, "unready")
 
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._collected.append(item)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        for marker in item.iter_markers("benchmark"):
+            # pytest-codspeed's, which pytest-benchmark refuses.
+            marker.kwargs.pop("max_rounds", None)  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """With a marker and no fixture, the whole test is timed."""
+        if _uses_fixture(pyfuncitem):
+            return None
+        arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames}
+        self._fixture.time(partial(pyfuncitem.obj, **arguments))
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> None:
-        self._benchmark = item.funcargs.get("benchmark")
+        """unittest calls its tests by itself."""
+        if issubclass(getattr(item, "cls", None) or object, unittest.TestCase) and not _uses_fixture(item):
+            method = item.obj
+            item.obj = wraps(method)(lambda: self._fixture.time(method))
 
     def _digest(self) -> str | None:
-        given = getattr(self._benchmark, "extra_info", {}).get("digest")
+        given = getattr(self._fixture.last, "extra_info", {}).get("digest")
         return None if given is None else hashlib.sha256(ascii(given).encode()).hexdigest()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo:
+            self._statuses.append(status_of(call.excinfo.value, in_set_up=call.when == "setup"))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -100,32 +170,29 @@ class _Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items: dict[str, pytest.Item] = {}
-        for item in session.items:
-            if "benchmark" in getattr(item, "fixturenames", ()):
-                name = self._name(item)
-                while name in items:
-                    name += "~"
-                items[name] = item
+        for item in filter(_is_benchmark, dict.fromkeys([*session.items, *self._collected])):
+            items[distinct(self._name(item), items)] = item
         self._worker.collected(list(items), self._problems)
 
-        wanted = [items.get(name) for name in self._worker.job["names"]]
-        following = iter([item for item in wanted if item is not None][1:])
+        wanted, selected = self._worker.wanted(items), set(session.items)
+        following = iter([item for item in wanted if item in selected][1:])
         for found in wanted:
             self._worker.wait_for_turn()
             if found is None:
-                self._worker.done("failed", "It was collected in one process, but not in the next.")
+                self._worker.done("unready", "It was collected in one process, but not in the next.")
+            elif found not in selected:
+                self._worker.done("skipped", _DESELECTED)
             else:
                 self._run(found, next(following, None))
         return True
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> None:
-        self._reports.clear()
-        self._benchmark = None
+        self._reports, self._statuses, self._fixture.last = [], [], None
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         unusual = [report for report in self._reports if report.failed]
         unusual += [report for report in self._reports if not report.passed]
         if unusual:
-            self._worker.done(**_explain(unusual[0]))
+            self._worker.done(**_explain(unusual[0], next(iter(self._statuses), "failed")))
         else:
             self._worker.done("passed", digest=self._digest())
 

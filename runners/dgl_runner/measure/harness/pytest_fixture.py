@@ -1,26 +1,38 @@
-"""Makes pytest-benchmark's fixture sample when the driver says. The rest of the plugin is untouched."""
+"""Makes the fixtures of pytest-benchmark and pytest-codspeed sample when the driver says."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+from . import lazy
 from .clock import Stopwatch
 from .worker import Worker
 
+Record = Callable[[float], object]
+"""Takes a round's seconds, for the statistics that a test may read from its fixture."""
 
-def _call(worker: Worker, fixture: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    stats = fixture._make_stats(1)
 
+def _ignore(_: float) -> None: ...
+
+
+def _serve(
+    worker: Worker, function: Callable[..., Any], args: Any, kwargs: Any, disable_gc: bool, record: Record
+) -> None:
     def sample(count: int) -> Stopwatch:
-        watch = Stopwatch(fixture._disable_gc)
+        watch = Stopwatch(disable_gc)
         watch.time(function, args, kwargs, count)
-        stats.update(watch.wall / count)
+        record(watch.wall / count)
         return watch
 
     sample(1)  # Compiles, loads and fills caches while the other side does the same.
     worker.serve(sample)
-    return function(*args, **kwargs)
+
+
+def _last_call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Its result is the test's, which may read a generator, but cannot await unless it is async."""
+    result = function(*args, **kwargs)
+    return lazy.finish(result) if type(result).__name__ == "coroutine" and not lazy.can_await() else result
 
 
 class _Pedantic:
@@ -28,7 +40,8 @@ class _Pedantic:
 
     def __init__(
         self,
-        fixture: Any,
+        disable_gc: bool,
+        recorder: Callable[[int], Record],
         target: Callable[..., Any],
         args: Any = (),
         kwargs: Any = None,
@@ -47,8 +60,7 @@ class _Pedantic:
         self._target, self._arguments = target, (args, kwargs or {})
         self._setup, self._teardown = setup, teardown
         self._left, self._warmup_rounds, self._iterations = rounds, warmup_rounds, iterations
-        self._disable_gc = fixture._disable_gc
-        self._stats = fixture._make_stats(iterations)
+        self._disable_gc, self._record = disable_gc, recorder(iterations)
         self._result = None
 
     def run(self, worker: Worker) -> Any:
@@ -65,7 +77,7 @@ class _Pedantic:
         for _ in range(count):
             before = watch.wall
             self._round(watch, self._iterations)
-            self._stats.update(watch.wall - before)
+            self._record(watch.wall - before)
         self._left -= count
         return watch
 
@@ -79,21 +91,49 @@ class _Pedantic:
             self._teardown(*args, **kwargs)
 
 
-def install(worker: Worker) -> None:
-    """Replace the two methods that time, in the class itself: a project's own wrappers then keep working."""
-    from pytest_benchmark import fixture as plugin
+class Takeover:
+    """Replaces the two methods that time, in the class itself: a project's own wrappers then keep working."""
 
-    def raw(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        return _call(worker, fixture, function, args, kwargs)
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self.last: Any = None
+        """The fixture that was used last."""
 
-    def raw_pedantic(fixture: Any, target: Callable[..., Any], **options: Any) -> Any:
-        __tracebackhide__ = True
-        return _Pedantic(fixture, target, **options).run(worker)
+    def time(self, function: Callable[[], Any]) -> None:
+        _serve(self._worker, function, (), {}, True, _ignore)
 
-    for name, method in (("_raw", raw), ("_raw_pedantic", raw_pedantic)):
-        if not hasattr(plugin.BenchmarkFixture, name):
-            raise RuntimeError(
-                f"This release of pytest-benchmark cannot be driven: its fixture has no {name}."
-            )
-        setattr(plugin.BenchmarkFixture, name, method)
+    def of_pytest_benchmark(self) -> None:
+        from pytest_benchmark.fixture import BenchmarkFixture
+
+        self._replace(
+            BenchmarkFixture,
+            ("_raw", "_raw_pedantic"),
+            lambda fixture: (fixture._disable_gc, lambda calls: fixture._make_stats(calls).update),
+        )
+
+    def of_codspeed(self) -> None:
+        from pytest_codspeed.plugin import BenchmarkFixture
+
+        self._replace(BenchmarkFixture, ("__call__", "pedantic"), lambda _: (True, lambda _: _ignore))
+
+    def _replace(
+        self,
+        owner: type,
+        names: tuple[str, str],
+        settings: Callable[[Any], tuple[bool, Callable[[int], Record]]],
+    ) -> None:
+        def call(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            self.last, (disable_gc, recorder) = fixture, settings(fixture)
+            _serve(self._worker, function, args, kwargs, disable_gc, recorder(1))
+            return _last_call(function, args, kwargs)
+
+        def pedantic(fixture: Any, /, *args: Any, **options: Any) -> Any:
+            __tracebackhide__ = True
+            self.last = fixture
+            return _Pedantic(*settings(fixture), *args, **options).run(self._worker)
+
+        if names[0] not in vars(owner):
+            raise RuntimeError(f"This release of {owner.__module__} cannot be driven: it has no {names[0]}.")
+        setattr(owner, names[0], call)
+        setattr(owner, names[1], pedantic)

@@ -3,14 +3,15 @@
     driver                          worker
     the job                         collected {names, problems, origins, ...}
     for each name in the job:
-      run                           ready {rounds}, or done
+      run                           ready {rounds, note, batches}, or done
       sample {count, core}, often   sample {calls, wall, net, others, core}, or done
       finish                        done {status, message, digest}
                                     ended {libraries}
 
 A benchmark that reports its own values is `ready {values: true}`, and its samples are
 `{value, unit, cost, wall}`. Before any answer, `limit {seconds}` replaces the time limit until `done`.
-In a job with `profile`, each sample also has a `profile`.
+A side that is `ready {batches: true}` can make several calls after one set-up, and does so for
+`sample {batched: true}`. In a job with `profile`, each sample also has a `profile`.
 
 An adapter is a module with `main(worker)`, which calls the methods of `Worker` in that order.
 """
@@ -26,15 +27,18 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .channel import Channel
 from .clock import Stopwatch, system
 from .libraries import Libraries
+from .names import by_function, stable
 from .outcomes import Value
 from .profiling import Profiler
+
+_T = TypeVar("_T")
 
 
 def _scramble_memory() -> tuple[list[object], int]:
@@ -66,6 +70,7 @@ class Worker:
         self._import_path = list(sys.path)
         self._libraries = Libraries()
         self._may_serve = False
+        self.batched = False
         self.job = self._channel.receive()
         self._checkout = Path.cwd()
         # As `python -m` does.
@@ -73,13 +78,27 @@ class Worker:
         # The same in every process, since parameters drawn at random become part of a benchmark's name.
         self._libraries.seed(0)
 
+    def name(self, given: str) -> str:
+        """As it is on either side."""
+        return stable(given, self.job["folders"])
+
+    def wanted(self, found: Mapping[str, _T]) -> list[_T | None]:
+        """Those that the job names. One whose name varies, with the time say, is known by its place."""
+        groups = by_function(found)
+
+        def find(name: str, place: int, siblings: int) -> _T | None:
+            group = groups.get(name.partition("[")[0], [])
+            return found.get(name if name in found or len(group) != siblings else group[place])
+
+        return [find(name, *place) for name, place in zip(self.job["names"], self.job["places"])]  # noqa: B905
+
     def collected(self, names: list[str], problems: dict[str, dict[str, str]]) -> None:
         """`problems` has a status and a message for each module that gave no benchmarks."""
         self._channel.send(
             "collected",
             names=names,
             problems=problems,
-            origins={package: _origins(package) for package in self.job["imports"]},
+            origins={package: _origins(package) for package in self.job["packages"]},
             import_path=self._import_path,
             libraries=self._libraries.report(),
         )
@@ -112,16 +131,22 @@ class Worker:
                 homes.append((home, home.parents[package.count(".")]))
         return Profiler(homes)
 
-    def serve(self, sample: Callable[[int], Stopwatch], rounds: int | None = None) -> None:
+    def serve(
+        self,
+        sample: Callable[[int], Stopwatch],
+        rounds: int | None = None,
+        note: str = "",
+        batches: bool = False,
+    ) -> None:
         """Take samples until the driver has enough. `rounds` limits the sum of their counts."""
         if not self._may_serve:  # A plugin is running the test again.
             return
         self._may_serve = False
-        self._channel.send("ready", rounds=rounds)
+        self._channel.send("ready", rounds=rounds, note=note, batches=batches)
         while (order := self._channel.receive())["do"] == "sample":
             if order["core"] is not None:
                 system.move_to(order["core"])
-            profiler = self.profiler()
+            self.batched, profiler = order["batched"], self.profiler()
             Stopwatch.wrap = profiler.around if profiler else None
             watch = sample(order["count"])
             Stopwatch.wrap = None

@@ -42,7 +42,7 @@ def builds(found: Sequence[Json]) -> None:
             build["id"],
             name(build),
             build["kind"],
-            state("slower" if build["reason"] == "slower" else build["status"]),
+            state(build["reason"] if build["reason"] in ("slower", "incomplete") else build["status"]),
             build["sha"][:10],
             _between(build["created_at"]),
             _between(build["started_at"], build["finished_at"]),

@@ -19,6 +19,8 @@ Reason = Literal[
     "command",
     "closed",
     "slower",
+    "not_compared",
+    "incomplete",
     "no_runner",
     "lost",
     "stage_error",
@@ -118,6 +120,8 @@ class Build(Table):
     """Why it ended as it did, in plain text."""
     failed_stage: Mapped[str | None]
     slower_count: Mapped[int] = mapped_column(default=0)
+    verdict_counts: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """Of its comparison, by verdict."""
     sha: Mapped[str]
     tested_sha: Mapped[str | None]
     """`sha`, or its merge into `base_sha`."""

@@ -27,6 +27,8 @@ class CaseRecord(Table):
     seconds: Mapped[float | None]
     message: Mapped[str]
     mark: Mapped[Mark | None]
+    touched: Mapped[bool] = mapped_column(default=False)
+    """It failed, and lies in a file that its pull request changes."""
 
     job: Mapped[Job] = relationship()
 

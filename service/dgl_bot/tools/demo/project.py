@@ -47,12 +47,14 @@ class Project:
         shutil.copytree(Path(spec.origin).parent, path / "loader/boltpipe", ignore=caches)
         for folder in ("loader/perf", "tests/loader"):
             shutil.copytree(bundled(folder), path / folder, ignore=caches)
-        for file in (".dgl-bot.yml", "pyproject.toml"):
-            shutil.copyfile(bundled(file), path / file)
+        shutil.copyfile(bundled("pyproject.toml"), path / "pyproject.toml")
         self._slowdown = tomllib.loads((path / "loader/perf/slowdown.toml").read_text(encoding="utf-8"))
         git(path, "init", "--quiet", f"--initial-branch={BASE}")
         self.commit("Add the loader")
         git(path, "switch", "--quiet", "--create", BRANCH)
+        # Only on the branch, or the one runner would begin by building the base.
+        shutil.copyfile(bundled(".dgl-bot.yml"), path / ".dgl-bot.yml")
+        self.commit("Add a pipeline")
 
     def add_helper_with_unused_import(self) -> str:
         (self.path / _HELPER).write_text(_HELPER_CODE.format(imports="\nimport math\n"), encoding="utf-8")

@@ -6,12 +6,15 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
-from dgl_runner.measure import tested_code
 from dgl_runner.measure.plan import MeasureError
-from dgl_runner.measure.tested_code import walk
+from dgl_runner.measure.preparation import tested_code
+from dgl_runner.measure.preparation.tested_code import walk
 from dgl_runner.protocol import BenchmarkSuite
+
+NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".pyx", ".pxd", ".rs", ".f", ".f90")
 
 
 def inside(checkout: Path, text: str, suite: str) -> Path:
@@ -29,7 +32,8 @@ class Layout:
         self._suite, self._head = suite, head
         self.path = inside(head, suite.path, suite.name)
         self._root = None if suite.root is None else inside(head, suite.root, suite.name)
-        self._tested = tested_code.locate(suite, head, self.path) if suite.path or suite.root else set()
+        self.code = tested_code.locate(suite, head, self.path)
+        self._tested = set[Path]().union(*(self.code.named or self.code.inferred).values())
 
     def _holds_tested_code(self, path: Path) -> bool:
         return path == Path() or any(place.is_relative_to(path) for place in self._tested)
@@ -47,7 +51,10 @@ class Layout:
     def package(self) -> Path:
         """The folder that is imported as a top-level package, which is how far relative imports reach."""
         folder = self.path.parent if self.path.suffix == ".py" else self.path
-        package = self._widened(folder, lambda outer: not self._holds_tested_code(outer))
+        climbs = tested_code.climbs_out(self._head, self.path)
+        package = self._widened(
+            folder, lambda outer: outer != Path() if climbs else not self._holds_tested_code(outer)
+        )
         if (
             self._root
             and self._root in package.parents
@@ -56,16 +63,22 @@ class Layout:
             return self._root
         return package
 
+    @cached_property
     def shared(self) -> list[Path]:
-        """What both sides take from the head."""
+        """What both sides take from the head, with the fixtures above the suite, which make its inputs."""
+        above = self.path.parents if "conftest.py" in self._suite.traits.files else ()
+        return [*self._own_files(), *(folder / "conftest.py" for folder in above)]
+
+    def _own_files(self) -> list[Path]:
         suite, path, patterns = self._suite, self.path, self._suite.traits.files
         if self._root is not None:
             if suite.path and not path.is_relative_to(self._root):
                 raise MeasureError(
                     f"The `path` of suite `{suite.name}` is not inside its `root`, `{suite.root}`."
                 )
-            # What a `root` holds may be a helper, whatever imports it, unless `imports` says otherwise.
-            if self._root == Path() or (suite.imports and self._holds_tested_code(self._root)):
+            # Without `imports`, what it holds is taken for helpers if the suite imports other code too.
+            inside = [place.is_relative_to(self._root) for place in self._tested]
+            if self._root == Path() or (any(inside) and (suite.imports or all(inside))):
                 raise self._refusal("root", "folder")
             return [self._root]
         if not suite.path:
@@ -73,9 +86,15 @@ class Layout:
         if not patterns and self._holds_tested_code(path):
             raise self._refusal("path", "folder or file")
         if patterns and (self._head / path).is_dir() and not self._is_apart(path):
-            files = walk(self._head / path)
-            return [path / f for f in files if any(fnmatch.fnmatch(f.name, each) for each in patterns)]
+            files = [path / file for file in walk(self._head / path)]
+            own = [file for file in files if any(fnmatch.fnmatch(file.name, each) for each in patterns)]
+            if self._holds_tested_code(path) or any(map(self._is_code, set(files) - set(own))):
+                return own
+            return [path]  # With its data.
         return [] if self._holds_tested_code(path) else [self._widened(path, self._is_apart)]
+
+    def _is_code(self, file: Path) -> bool:
+        return file.suffix in (".py", *NATIVE_SOURCES) and (self._head / file).lstat().st_size > 0
 
     def _refusal(self, key: str, what: str) -> MeasureError:
         return MeasureError(
@@ -84,11 +103,25 @@ class Layout:
         )
 
 
-def _same(one: Path, other: Path) -> bool:
+def same(one: Path, other: Path) -> bool:
     if one.is_dir() and other.is_dir():
         files = set(walk(one))
-        return files == set(walk(other)) and all(_same(one / file, other / file) for file in files)
+        return files == set(walk(other)) and all(same(one / file, other / file) for file in files)
+    if not (os.path.lexists(one) or os.path.lexists(other)):
+        return True
     return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
+
+
+def _differences(base: Path, head: Path, path: Path) -> Iterator[Path]:
+    """File by file, so that what a set-up adds to their folder stays there."""
+    folders = base / path, head / path
+    if all(folder.is_dir() and not folder.is_symlink() for folder in folders):
+        for name in sorted(
+            {each.name for folder in folders for each in folder.iterdir()} - {"__pycache__", ".git"}
+        ):
+            yield from _differences(base, head, path / name)
+    elif not same(*folders):
+        yield path
 
 
 def _move(source: Path, target: Path) -> None:
@@ -109,7 +142,7 @@ class Overlay:
         self._base, self._store = base, store
         chosen = set(paths)
         outermost = sorted(path for path in chosen if chosen.isdisjoint(path.parents))
-        self._changed = [path for path in outermost if not _same(base / path, head / path)]
+        self._changed = [changed for path in outermost for changed in _differences(base, head, path)]
         for path in self._changed:
             if not (base / path.parent).resolve().is_relative_to(base):
                 raise MeasureError(f"On the base, `{path.as_posix()}` is outside the repository.")
@@ -128,8 +161,10 @@ class Overlay:
     def lifted(self) -> Iterator[None]:
         """Put the base's own files back for a while."""
         self._swap("head", "base")
-        yield
-        self._swap("base", "head")
+        try:
+            yield
+        finally:
+            self._swap("base", "head")
 
     def _swap(self, out: str, back: str) -> None:
         for path in self._changed:

@@ -1,16 +1,19 @@
 """Prepares what each side of a suite runs in: its variables, its virtual environment and its set-up."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
+from dgl_runner.measure.preparation import own_folders
+from dgl_runner.measure.preparation.files import Overlay
 from dgl_runner.protocol import BenchmarkSuite, Side
 from dgl_runner.system import APART, Guard
 from dgl_runner.workspace.shells import shell_command
@@ -18,6 +21,8 @@ from dgl_runner.workspace.variables import TOKEN_VARIABLE, SetupError, find_inte
 
 SIDES: tuple[Side, Side] = ("base", "head")
 _MAX_LINE_BYTES = 64 * 1024
+_ERROR = re.compile(r"\s*(\w+Error|ERROR): ")
+"""pip's last lines are about itself."""
 
 
 @dataclass(frozen=True)
@@ -29,27 +34,54 @@ class Site:
     python: str
     variables: dict[str, str]
     venv: Path | None
+    scratch: Path
     failure: str | None
     """Why its set-up failed."""
+    own_files: bool = False
+    """The base could be set up only with its own benchmark files."""
 
-    def owns(self, path: str) -> bool:
-        file = Path(path)
-        homes = [self.checkout] if self.venv is None else [self.checkout, self.venv]
-        return file.is_absolute() and any(file.resolve().is_relative_to(home) for home in homes)
+    @property
+    def homes(self) -> list[Path]:
+        """The folders that belong to this side alone."""
+        return [self.checkout, self.scratch, Path(self.variables["TMPDIR"])]
+
+    @property
+    def folders(self) -> dict[str, str]:
+        """What stands for each in a benchmark's name."""
+        named = {self.checkout: ".", self.venv: "$VIRTUAL_ENV", self.variables["TMPDIR"]: "$TMPDIR"}
+        return {
+            str(folder): short for folder, short in (named | {self.scratch / "home": "~"}).items() if folder
+        }
+
+    def owns(self, path: Path) -> bool:
+        return path.is_absolute() and any(path.resolve().is_relative_to(home) for home in self.homes)
 
 
 class Sites:
     """Makes each distinct environment once per side."""
 
-    def __init__(self, plan: Plan, guard: Guard, cleanup: ExitStack, say: Callable[[str], None]) -> None:
-        self._plan, self._guard, self._cleanup, self._say = plan, guard, cleanup, say
+    def __init__(
+        self, plan: Plan, overlay: Overlay, guard: Guard, cleanup: ExitStack, say: Callable[[str], None]
+    ) -> None:
+        self._plan, self._overlay, self._guard, self._cleanup, self._say = plan, overlay, guard, cleanup, say
         self._made: dict[object, Site] = {}
+        inherited = os.environ if plan.inherited is None else plan.inherited
+        self._inherited = {name: value for name, value in inherited.items() if name != TOKEN_VARIABLE}
+        self._own = {
+            side: own_folders.prepare(side, plan.scratch / side, self._inherited | plan.variables, cleanup)
+            for side in SIDES
+        }
 
     def get(self, suite: BenchmarkSuite, side: Side) -> Site:
         key = (side, tuple(suite.env), suite.venv, tuple(suite.setup), suite.shell)
         if key not in self._made:
             try:
-                self._made[key] = self._make(suite, side)
+                site = self._make(suite, side)
+                if site.failure and side == "base" and self._overlay.changed(Path()):
+                    self._say("Trying again with the base's own benchmark files.")
+                    with self._overlay.lifted():
+                        site = replace(self._make(suite, side), own_files=True)
+                self._made[key] = site
             except SetupError as error:
                 raise MeasureError(f"Suite `{suite.name}` cannot be set up. {error}") from error
         return self._made[key]
@@ -57,13 +89,12 @@ class Sites:
     def _make(self, suite: BenchmarkSuite, side: Side) -> Site:
         plan = self._plan
         checkout: Checkout = getattr(plan, side)
-        inherited = os.environ if plan.inherited is None else plan.inherited
         variables = job_variables(
             checkout.path,
             plan.scratch / side,
             plan.python,
-            {name: value for name, value in inherited.items() if name != TOKEN_VARIABLE},
-            {**plan.variables, "DGL_SIDE": side, "GIT_COMMIT": checkout.commit},
+            self._inherited,
+            {**plan.variables, **self._own[side], "DGL_SIDE": side, "GIT_COMMIT": checkout.commit},
             suite.env,
             suite.venv,
         )
@@ -80,10 +111,10 @@ class Sites:
                 command = script.strip().partition("\n")[0][:200]
                 failure = f"The set-up command `{command}` ended with exit code {code}. {last}".strip()
                 break
-        return Site(side, checkout.path, python, variables, venv, failure)
+        return Site(side, checkout.path, python, variables, venv, plan.scratch / side, failure)
 
     def _run(self, argv: list[str], folder: Path, variables: dict[str, str]) -> tuple[int, str]:
-        """Gives the exit code and the last line printed. A server that it leaves lasts until the end."""
+        """Gives the exit code, and its last error or line. A server that it leaves lasts until the end."""
         descriptor, log = tempfile.mkstemp(prefix="setup-", dir=self._plan.scratch)
         with os.fdopen(descriptor, "wb") as output, Path(log).open("rb") as printed:
             try:
@@ -110,7 +141,8 @@ class Sites:
                     if pending.endswith(b"\n") or len(pending) >= _MAX_LINE_BYTES or code is not None:
                         line, pending = pending.decode(errors="replace").rstrip(), b""
                         self._say(line)
-                        last = line[:500] or last
+                        if _ERROR.match(line) or not _ERROR.match(last):
+                            last = line.strip()[:500] or last
                 if code is not None:
                     self._guard.release_if_idle(process.pid)
                     return code, last

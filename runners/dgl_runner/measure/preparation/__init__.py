@@ -1,0 +1,1 @@
+"""Makes each side ready: its files, folders and set-up, and proof that it runs its own code."""

@@ -1,0 +1,1 @@
+"""`dgl-bot compare`: two states of a repository, on this machine."""
