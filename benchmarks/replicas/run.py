@@ -72,13 +72,14 @@ class Replica:
 
 
 def _repository(path: Path, size: Size) -> None:
-    """The last stage needs the first."""
+    """The last stage needs the first. Only the branches have a pipeline, so only they are built."""
     stages = [{"name": f"S{n}", "run": "true"} for n in range(size.stages)]
     stages[-1]["needs"] = "S0"
     repository = Repository(path)
-    repository.commit("main", {".dgl-bot.yml": json.dumps({"stages": stages})})
+    repository.commit("main", {"change.txt": ""})
+    pipeline = {".dgl-bot.yml": json.dumps({"stages": stages})}
     for number in range(size.pulls):
-        repository.commit(f"change-{number}", {"change.txt": str(number)}, parent="main")
+        repository.commit(f"change-{number}", pipeline | {"change.txt": str(number)}, parent="main")
 
 
 def _cpu_seconds(pid: int, with_children: bool = False) -> float:

@@ -119,6 +119,7 @@ class Scene:
         self.admin = world.token("admin", name="maintainer")
         self.runners = [world.add_runner("cpu"), world.add_runner("cpu"), world.add_runner("gpu")]
         self._chance = random.Random(3)
+        world.has_seen(self.git.sha("main"), REPO)
         self.push(None)
         self.push("main")
         self.work()

@@ -4,10 +4,8 @@ import json
 from html.parser import HTMLParser
 
 import pytest
-from sqlalchemy import update
 
 from dgl_bot.handlers import polling
-from dgl_bot.store import models
 from tests.service.world import benchmark, case
 from tests.support.history import add_series
 from tests.support.repository import Repository
@@ -79,8 +77,7 @@ def marked_repository(world):
     attempt.report("failed", message=f"`{MARKUP}`", tests=[case(MARKUP, message=MARKUP, flaky=True)])
     post("/1/comments", body=f"@dgl-bot\n\n{MARKUP}")
     git.commit(MARKUP, {"a": "2"})
-    with world.bot.db.write() as session:  # so that the default branch is not built too
-        session.execute(update(models.Repository).filter_by(repo=REPO).values(tip=git.sha("main")))
+    world.has_seen(git.sha("main"), REPO)
     polling.poll(world.bot, REPO)
     world.runner.claim().log(MARKUP)
     post("/1/comments", body="@dgl-bot bisect cpu kernel")

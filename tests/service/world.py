@@ -6,7 +6,7 @@ import time
 import uuid
 
 import zstandard
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from dgl_bot.bot import Bot
 from dgl_bot.config.settings import read_settings
@@ -14,6 +14,7 @@ from dgl_bot.handlers import polling
 from dgl_bot.maintenance import sweeper
 from dgl_bot.messages import outbox
 from dgl_bot.server.background import Background
+from dgl_bot.store import models
 from dgl_bot.store.models import Announcement, Delivery
 from dgl_bot.store.tokens import create_token
 from dgl_runner import protocol
@@ -161,6 +162,11 @@ class World:
                 runner.keep_in_touch()
             sweeper.sweep(self.bot)
             self.settle()
+
+    def has_seen(self, tip, repo=REPO):
+        """As if the default branch had been built long ago, so that the next poll starts no build of it."""
+        with self.bot.db.write() as session:
+            session.execute(update(models.Repository).filter_by(repo=repo).values(tip=tip))
 
     def poll(self):
         polling.poll(self.bot, REPO)

@@ -31,6 +31,8 @@ _SCOUTING_SECONDS = 0.12
 """For so long the warm-up watches each side for a periodic cost."""
 _SIGHTINGS = 3
 """In so many such stretches in a row it must show, which noise seldom does."""
+_LEAST_SPIKES_SECONDS = 0.001
+"""Among very short rounds, interrupts alone make spikes."""
 _LEAST_START_TIMEOUT = 120.0
 _END_TIMEOUT = 10.0
 _WORTH_WARMING = 0.1
@@ -186,8 +188,11 @@ class Pair:
         readings = {side: own for side, own in readings.items() if side not in turn.problems}
         turn.samples = _seconds_per_call(readings)
         if limits and pace is None:
+            totals = [_seconds_in_all({side: own}) for side, own in readings.items()]
             uneven = (
-                len(readings) == 2 and abs(one_sided_spikes(turn.samples["base"], turn.samples["head"])) > 1
+                len(totals) == 2
+                and abs(totals[0] - totals[1]) > _LEAST_SPIKES_SECONDS
+                and abs(one_sided_spikes(turn.samples["base"], turn.samples["head"])) > 1
             )
             turn.pace = Pace(1, 0, 0, batched=self._batched, summed=uneven)
         elif pace and pace.summed:

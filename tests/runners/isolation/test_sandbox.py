@@ -61,7 +61,7 @@ def test_the_runner_says_that_it_is_sandboxed(sandboxed):
 
 def test_a_job_finds_neither_the_token_nor_any_private_file(sandboxed, machine):
     search = "grep -rsa -e private -e public -e 'runner-token[-]' --exclude-dir=scripts --exclude-dir=.git"
-    found = output(sandboxed, f"{search} {machine} /proc/[0-9]*/environ | sort")
+    found = output(sandboxed, f"({search} {machine} /proc/[0-9]*/environ || true) | sort")
     assert found == [f"{machine}/{name}:public" for name in ("bin/notes", "fixed/set", "granted/set")]
     assert output(sandboxed, "ls ..; ls ../..; cat /etc/shadow 2>/dev/null || true") == [
         *("cache", "scratch", "scripts", "workspace"),

@@ -163,8 +163,8 @@ def test_without_git_the_source_comes_as_an_archive(service, start_runner, tmp_p
 
 
 def test_git_lfs_is_told_to_fetch_nothing(service, start_runner, tmp_path):
-    (tmp_path / ".gitconfig").write_text('[filter "lfs"]\nsmudge = echo skip=$GIT_LFS_SKIP_SMUDGE\n')
-    service.repository.commit({".gitattributes": "README filter=lfs\n", "README": "pointer\n"})
+    (tmp_path / ".gitconfig").write_text('[filter "probe"]\nsmudge = echo skip=$GIT_LFS_SKIP_SMUDGE\n')
+    service.repository.commit({".gitattributes": "README filter=probe\n", "README": "pointer\n"})
     attempt = service.stage("cat README")
     start_runner("--once", variables={"HOME": str(tmp_path)})
     assert (attempt.wait().outcome, attempt.output) == ("succeeded", ["skip=1"])

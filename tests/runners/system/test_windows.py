@@ -114,7 +114,7 @@ def leftovers(windows):
     ("command", "ending"),
     [
         ("exit 300", "exited with 300"),
-        ("echo first\nno-such-program", "exited with 9009"),
+        ("rem first\nno-such-program", "exited with 9009"),
         ('python -c "import os; os._exit(-1073741819)"', "exited with 0xC0000005 (an access violation)"),
     ],
 )

@@ -36,6 +36,7 @@ class Life(RuleBasedStateMachine):
         self.world = world = World(Path(tempfile.mkdtemp(dir=folder)), database)
         world.github.checks_replies = False
         world.start(model.PIPELINE, lease=f"{model.LEASE}s")
+        world.has_seen(world.github.repository.sha("main"))
         # `world.runner` takes no job. It stays online, so that none ends for want of a runner.
         self.runners = [world.add_runner(), world.add_runner()]
         self.pull = world.github.open_pull()
