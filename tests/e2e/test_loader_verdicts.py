@@ -33,7 +33,7 @@ def test_a_planted_slowdown_is_explained_and_traced_and_an_extra_draw_is_noticed
                 "loader/boltpipe/_kernels/picks.py",
                 lambda text: text.replace("counter + j)", "counter + j + 1)"),
             )
-        elif number == 8:
+        elif number == 7:  # the first that the search tries
             commit(project, gather, lambda text: text + "broken(\n")
         elif number == 9:
             commit(project, gather, lambda text: text.removesuffix("broken(\n"))
