@@ -33,7 +33,6 @@ INHERITED_VARIABLES: tuple[str, ...] = (
 JOB_VARIABLES = {"PYTHONUNBUFFERED": "1"}
 
 _FICLONE = 0x40049409
-_M_ARENA_MAX = -8
 
 
 def variable_name(name: str) -> str:

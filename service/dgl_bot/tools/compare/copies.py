@@ -22,8 +22,7 @@ def make(source: Path, target: Path, sha: str, with_working_tree: bool, say: Cal
     _check_out(source, target, sha)
     if with_working_tree:
         _copy_working_tree(source, target)
-    listing = _entries(source if with_working_tree else target, "--stage")
-    for (mode, commit, _), name in listing:
+    for (mode, commit, _), name in _entries(source if with_working_tree else target):
         if mode != _SUBMODULE:
             continue
         if (source / name / ".git").exists():
@@ -37,9 +36,9 @@ def make(source: Path, target: Path, sha: str, with_working_tree: bool, say: Cal
         git(target, "update-index", "--add", "--replace", "--cacheinfo", f"{_SUBMODULE},{commit},{name}")
 
 
-def _entries(folder: Path, *options: str) -> Iterator[tuple[list[str], str]]:
+def _entries(folder: Path) -> Iterator[tuple[list[str], str]]:
     """The index: each entry's fields, and its path."""
-    for entry in git_bytes(folder, "ls-files", "-z", *options).split(b"\0")[:-1]:
+    for entry in git_bytes(folder, "ls-files", "-z", "--stage").split(b"\0")[:-1]:
         fields, _, name = os.fsdecode(entry).partition("\t")
         yield fields.split(), name
 
@@ -110,7 +109,7 @@ def _copy_working_tree(source: Path, target: Path) -> None:
     listing = git_bytes(source, "ls-files", "-z", "-t", "--cached", "--others", "--exclude-standard")
     tags = {os.fsdecode(entry[2:]): entry[:1] for entry in listing.split(b"\0")[:-1]}
     present = {name for name in tags if (source / name).is_symlink() or (source / name).is_file()}
-    for (mode, _, _), name in _entries(target, "--stage"):
+    for (mode, _, _), name in _entries(target):
         if name not in present and tags.get(name) != b"S" and mode != _SUBMODULE:
             (target / name).unlink()
     for name in sorted(present):

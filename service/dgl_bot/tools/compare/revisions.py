@@ -34,8 +34,10 @@ def resolve(root: Path, base: str, head: str | None, say: Callable[[str], None])
     if is_range and dots == "..":
         return Revisions(tip, sha)
     # In the middle of a merge, the working tree descends from both of its parents.
-    merging = [] if is_range else [found for found in [_find(root, "MERGE_HEAD")] if found]
-    return Revisions(_merge_base(root, first, tip, [sha, *merging], say), sha, not is_range)
+    heads = [sha]
+    if not is_range and (merging := _find(root, "MERGE_HEAD")):
+        heads.append(merging)
+    return Revisions(_merge_base(root, first, tip, heads, say), sha, not is_range)
 
 
 def _merge_base(root: Path, name: str, tip: str, heads: list[str], say: Callable[[str], None]) -> str:
