@@ -11,7 +11,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_machine_only():
+def _own_machine_only(tmp_path_factory):
     """Keeps the developer's own settings, git configuration and proxies out of every test."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
@@ -19,6 +19,7 @@ def _own_machine_only():
             if is_setting or name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("DGL_BOT_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         # Tests that want either turn it on.
         patch.setenv("DGL_RUNNER_SANDBOX", "off")

@@ -12,6 +12,7 @@ With the token of an `Assignment`, below `{ROOT}/attempts/{attempt_id}`:
     POST log?offset=N                          one zstd frame -> LogReceipt
     PUT  artifacts                             a .tar.gz -> 204
     GET  artifacts/{id}                        the .tar.gz of a stage that this one needs
+    POST interim                               Interim -> 204; sending it again is harmless
     POST result                                Result -> 204; sending it again is harmless
     GET  source.tar.gz?commit=SHA              the files of a commit of the `Source`, for a runner without git
     POST source.pack                           the ids that the runner has, a line each -> `ID REF` lines, an
@@ -45,6 +46,7 @@ MAX_RESULT_BYTES = 128 * 2**20
 MAX_RESULT_VALUES = 10_000_000
 MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
+MAX_SHARDS = 64
 MAX_SLOTS = 256
 MAX_MESSAGE_CHARS = 4000
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
@@ -78,8 +80,11 @@ Verdict = Literal[
     "removed",
     "skipped",
     "failed",
+    "unreached",
 ]
 COMPARED: tuple[Verdict, ...] = ("slower", "faster", "unchanged", "inconclusive")
+ALL_SKIPPED = "It is skipped, like all the others:"
+"""Where a whole run has only `skipped` rows, they become `not_compared`, with this before their messages."""
 
 
 class _Wire(BaseModel):
@@ -185,6 +190,9 @@ class BenchmarkSuite(Environment):
     """For every benchmark that reports its own value, or for those that the items match; `!item` says no."""
     budget: float | None = None
     timeout: float | None = None
+    shards: int = 1
+    cache: list[str] = []
+    """Folders of each side's checkout to keep for later comparisons."""
 
     @property
     def traits(self) -> SuiteKind:
@@ -204,6 +212,31 @@ class BenchmarkWork(_Wire):
     """Whether to profile the worst slowdowns."""
     broken_fails: bool = False
     """What fails on both sides is `failed`. On the default branch, the base's failure is no excuse."""
+    affected: bool = False
+    """Only what the change can reach is timed."""
+    shard: int = 0
+    """Which part it takes of each suite that has `shards`. Only the first has all of the suites."""
+    share: float = 1.0
+    """Of the run's false-alarm rate. Below 1, other parts of the run are measured elsewhere."""
+    settled: list[Name] = []
+    """The full names of those to which an earlier attempt gave their verdicts."""
+
+    def on_one_machine(self) -> "BenchmarkWork":
+        return self.model_copy(update={"suites": [s.model_copy(update={"shards": 1}) for s in self.suites]})
+
+    def in_shards(self) -> list["BenchmarkWork"]:
+        """Each has the suites that are spread over so many runners or more."""
+        count = max(suite.shards for suite in self.suites)
+        return [
+            self.model_copy(
+                update={
+                    "suites": [s for s in self.suites if s.shards > shard],
+                    "shard": shard,
+                    "share": 1 / count,
+                }
+            )
+            for shard in range(count)
+        ]
 
 
 class Cache(_Wire):
@@ -225,6 +258,8 @@ class Assignment(_Wire):
     variables: dict[str, str]
     """Set as they are, before `env`. The runner adds `WORKSPACE` and `GIT_COMMIT`."""
     timeout: float
+    build_seconds: float | None = None
+    """What is left of its build's `timeout`. A comparison gives its verdicts before then."""
     work: StageWork | BenchmarkWork = Field(discriminator="kind")
     secrets: dict[str, str] = Field(default={}, repr=False)
     """Variables, set like `variables`."""
@@ -293,6 +328,17 @@ class BenchmarkResult(_Wire):
     """Each side gave one digest of its output throughout, and the two differ."""
     profile: list[FunctionTime] = Field(default=[], max_length=50)
     """The functions whose time grew, most first."""
+    chosen: Message = ""
+    """With `affected`: how the change can reach it."""
+
+
+class Interim(_Wire):
+    """What a comparison has found since it last said so. It stands if the attempt gives no result."""
+
+    pending: list[tuple[Name, Name]] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
+    """The suite and the full name of each benchmark that it has set out to measure."""
+    benchmarks: list[BenchmarkResult] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
+    seconds_left: float | None = Field(default=None, ge=0, le=1e9)
 
 
 class Result(_Wire):
@@ -311,14 +357,23 @@ _VALUE = rb'(?:(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,])'
 
 
 def read_result(data: bytes) -> Result:
-    """Raises ValueError. Values are counted first, since a parsed one takes up to 50 times its bytes."""
+    """Raises ValueError."""
+    return Result.model_validate(_parsed(data))
+
+
+def read_interim(data: bytes) -> Interim:
+    """Raises ValueError."""
+    return Interim.model_validate(_parsed(data))
+
+
+def _parsed(data: bytes) -> object:
+    """Values are counted first, since a parsed one takes up to 50 times its bytes."""
     if len(data) > MAX_RESULT_BYTES:
         raise ValueError(f"A result is at most {MAX_RESULT_BYTES // 2**20} MiB.")
     at_most = sum(map(data.count, (b",", b"[", b"{")))
     if at_most >= MAX_RESULT_VALUES and re.match(b"%b{%d}+" % (_VALUE, MAX_RESULT_VALUES), data):
         raise ValueError(f"A result holds at most {MAX_RESULT_VALUES:,} values.")
     try:
-        values = from_json(data)
+        return from_json(data)
     except ValueError as error:
         raise ValueError(f"The result is not valid JSON: {error}.") from None
-    return Result.model_validate(values)

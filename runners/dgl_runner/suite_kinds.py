@@ -27,14 +27,14 @@ SUITE_KINDS = {
     "pytest-benchmark": SuiteKind(
         "pytest_adapter",
         required="path",
-        keys=("args",),
+        keys=("args", "shards"),
         why_empty="no test there has the `benchmark` fixture or marker",
         files=("test_*.py", "*_test.py", "bench_*.py", "*_bench.py", "conftest.py"),
     ),
     "asv": SuiteKind(
         "asv_adapter",
         required="path",
-        keys=("higher_is_better",),
+        keys=("higher_is_better", "shards"),
         why_empty="no function there is named `time_…`, `timeraw_…`, `track_…`, `mem_…` or `peakmem_…`, "
         "or those that are lie in a folder without an `__init__.py`",
         process_each=True,

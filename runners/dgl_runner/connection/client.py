@@ -194,6 +194,9 @@ class AttemptClient(_Routes):
                 check()
                 file.write(piece)
 
+    def send_interim(self, news: protocol.Interim) -> None:
+        self._post("interim", news)
+
     def send_result(self, body: bytes) -> None:
         self._call("POST", "result", timeout=_UPLOAD_TIMEOUT, **_bulk(body, "application/json"))
 

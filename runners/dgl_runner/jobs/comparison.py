@@ -1,5 +1,7 @@
 """Runs a comparison: two checkouts, and `dgl_runner.measure` as a process of the job."""
 
+import math
+from contextlib import closing
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -8,10 +10,14 @@ from dgl_runner import protocol, system
 from dgl_runner.jobs.cache import JobCache, cache_variables
 from dgl_runner.jobs.checkout import check_out
 from dgl_runner.jobs.confinement import confine
+from dgl_runner.jobs.interim import InterimSender
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.measure.plan import Checkout, Plan
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Result
 from dgl_runner.workspace import paths
+
+_SHARE_TO_WIND_UP, _MOST_TO_WIND_UP = 0.15, 120.0
+"""Of a job's time, and in seconds: what is left for the last turn, the cache and the result."""
 
 
 def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:
@@ -43,7 +49,7 @@ def split_by_isolation(work: BenchmarkWork) -> list[BenchmarkWork]:
     owners = {
         item: item.partition(".")[0] for item in (names if work.selection == ["all"] else work.selection)
     }
-    if stray := [item for item, owner in owners.items() if owner not in names]:
+    if not work.shard and (stray := [item for item, owner in owners.items() if owner not in names]):
         raise JobEnded(
             "error",
             f"The suites differ in their `image` or `network`, so `{stray[0]}` must start with the name "
@@ -56,7 +62,7 @@ def split_by_isolation(work: BenchmarkWork) -> list[BenchmarkWork]:
         only = work.only and [name for name in work.only if name.partition(".")[0] in own]
         if selection and (only or not work.only):
             parts.append(work.model_copy(update={"suites": suites, "selection": selection, "only": only}))
-    return parts or [work]
+    return [part.model_copy(update={"share": work.share / len(parts)}) for part in parts] or [work]
 
 
 def _compare(job: Job, work: BenchmarkWork, base_commit: str) -> Result:
@@ -77,18 +83,28 @@ def _compare(job: Job, work: BenchmarkWork, base_commit: str) -> Result:
         variables=cache_variables(job) | job.assignment.variables,
         inherited=inside.variables,
         drivers_python=inside.runners_python,
+        seconds=_seconds_to_measure(job),
+        journal=job.scratch / f"journal-{work.suites[0].name if work.suites else ''}.jsonl",
+        kept=job.cache / "kept" if job.assignment.cache else None,
     )
     plan_file, result_file = job.scripts / "plan.json", job.scratch / "result.json"
     plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
     argv = [inside.runners_python, "-P", "-m", "dgl_runner.measure", str(plan_file), str(result_file)]
+    assert plan.journal
     try:
-        code = job.run(argv, job.scratch, inside.variables)
+        with closing(InterimSender(job, plan.journal)):
+            code = job.run(argv, job.scratch, inside.variables)
     except OSError as error:
         raise JobEnded("error", f"The comparison could not be run: {error}") from error
     job.end_processes()
     result = _read_result(result_file, job.scratch, code)
     cache.save()
     return result
+
+
+def _seconds_to_measure(job: Job) -> float:
+    allowed = min(job.assignment.timeout, job.assignment.build_seconds or math.inf)
+    return max(0.001, allowed - min(_MOST_TO_WIND_UP, _SHARE_TO_WIND_UP * allowed) - job.age)
 
 
 def _read_result(file: Path, scratch: Path, code: int) -> Result:

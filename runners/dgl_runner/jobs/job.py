@@ -69,6 +69,10 @@ class Job:
     def cache(self) -> Path:
         return self.folder / "cache"
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._started
+
     def look_at_disk(self) -> None:
         """During the job too, since a program that meets a full disk often deletes its files as it fails."""
         self._disk_seen = time.monotonic()
@@ -91,7 +95,7 @@ class Job:
         if self.log.problem:
             assert self.log.problem.outcome != "succeeded"
             raise JobEnded(self.log.problem.outcome, self.log.problem.message)
-        if time.monotonic() - self._started > self.assignment.timeout:
+        if self.age > self.assignment.timeout:
             raise JobEnded("timeout", f"The job timed out after {duration(self.assignment.timeout)}.")
 
     def pause(self, seconds: float) -> None:

@@ -1,13 +1,17 @@
 """What is known about one benchmark so far, and the verdict that follows from it."""
 
 import statistics
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dgl_runner.measure import direction, stats
-from dgl_runner.measure.pairs import Pace, Turn
 from dgl_runner.measure.problems import Problem, verdict_for
+from dgl_runner.measure.turns import Pace, Turn
 from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime, PairSamples, Side, Verdict
 
+_FEWEST_TO_GIVE_UP = 9
+"""With fewer pairs, one outlier would make a benchmark look hopeless."""
 _OWN_FILES = "The benchmark's code differs: the head's does not run on the base, so each side ran its own."
 _EITHER_WAY = (
     "Neither its name nor its unit says which way is better, so any change counts as slower. "
@@ -35,7 +39,9 @@ class Benchmark:
     pace: Pace | None = None
     seconds: float = 0.0
     """How long its last turn took."""
-    pairs: list[dict[Side, list[float]]] = field(default_factory=list)
+    set_up_seconds: float = 0.0
+    """How much of that passed before the first sample."""
+    pairs: list[dict[Side, Sequence[float]]] = field(default_factory=list)
     finding: stats.Finding | None = None
     lone_head: float | None = None
     unit: str | None = None
@@ -51,16 +57,21 @@ class Benchmark:
     """Of its output, for each pair."""
     results_changed: bool = False
     profile: list[FunctionTime] = field(default_factory=list)
+    chosen: str = ""
+    """How the change can reach it, where that was asked."""
 
     @property
     def full_name(self) -> str:
         return f"{self.suite}.{self.name}" if self.name else self.suite
 
     @property
-    def most_pairs(self) -> int:
+    def leans(self) -> bool:
+        return self.finding is not None and self.finding.leans
+
+    @property
+    def pairs_to_go(self) -> int:
         """As far as is known by now."""
-        goes_on = len(self.pairs) > stats.USUAL_PAIRS or (self.finding is not None and self.finding.leans)
-        return stats.CHECKS[-1] if goes_on else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
+        return max(1, (self.finding.pairs_needed if self.finding else stats.FIRST_CHECK) - len(self.pairs))
 
     def settle(self, verdict: Verdict, message: str = "") -> None:
         self.verdict, self.message = verdict, message
@@ -77,6 +88,8 @@ class Benchmark:
                 self.lone_head = statistics.median(turn.samples["head"])
         if head or base:
             self.settle(*verdict_for(head, base))
+        else:
+            self.measured(turn)
 
     def measured(self, turn: Turn) -> None:
         head, base = turn.problems.get("head"), turn.problems.get("base")
@@ -88,33 +101,39 @@ class Benchmark:
                 "not_compared", f"On the {side} it ran at first, and then no longer. {problem.message}"
             )
         else:
-            self.pairs.append(turn.samples)
-            self.digests.append(turn.digests)
+            self.pace, self.seconds, self.set_up_seconds = turn.pace, turn.seconds, turn.set_up_seconds
+            if turn.counts:
+                self.pairs.append({side: array("d", own) for side, own in turn.samples.items()})
+                self.digests.append(turn.digests)
 
     def check(self, alpha: float, threshold: float) -> None:
         """Judge it, if a check is planned at this number of pairs."""
-        if self.verdict is None and len(self.pairs) in stats.CHECKS:
-            verdict = self._judge(alpha, threshold)
+        count = len(self.pairs)
+        if self.verdict is None and (count in stats.CHECKS or stats.FIRST_CHECK <= count < stats.CHECKS[0]):
+            verdict = self._judge(alpha, threshold, planned=count in stats.CHECKS)
+            most = stats.CHECKS[-1] if self.leans else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
             if verdict != "inconclusive":
                 self.settle(verdict)
-            elif len(self.pairs) >= self.most_pairs:
-                self.settle(
-                    verdict, f"{len(self.pairs)} pairs of processes neither showed nor ruled out a change."
-                )
+            elif count >= most or (count >= _FEWEST_TO_GIVE_UP and count + self.pairs_to_go > most):
+                self.give_up()
 
-    def cut_short(self, alpha: float, threshold: float) -> None:
-        """The budget is spent: a last check takes the place of the next planned one."""
-        if self.verdict is None:
-            count = len(self.pairs)
-            verdict = self._judge(alpha, threshold) if count >= stats.FEWEST_PAIRS else "inconclusive"
-            self.settle(
-                "not_compared" if verdict == "inconclusive" else verdict,
-                f"The `budget` was spent after {count} of up to {self.most_pairs} pairs.",
-            )
+    def give_up(self) -> None:
+        self.settle(
+            "inconclusive", f"{len(self.pairs)} pairs of processes neither showed nor ruled out a change."
+        )
 
-    def _judge(self, alpha: float, threshold: float) -> Verdict:
+    def cut_short(self, alpha: float, threshold: float, why: str) -> None:
+        """Its time is up: a last check takes the place of the next planned one."""
+        count = len(self.pairs)
+        is_due = count >= stats.FEWEST_PAIRS and count not in stats.CHECKS
+        if is_due and (verdict := self._judge(alpha, threshold, planned=True)) != "inconclusive":
+            self.settle(verdict)
+        else:
+            self.settle("not_compared", why)
+
+    def _judge(self, alpha: float, threshold: float, planned: bool) -> Verdict:
         pairs = [(pair["base"], pair["head"]) for pair in self.pairs]
-        self.finding = stats.weigh(pairs, alpha, threshold, bool(self.higher_is_better))
+        self.finding = stats.weigh(pairs, alpha, threshold, bool(self.higher_is_better), planned)
         if (
             self.higher_is_better is None
             and self.unit is not None
@@ -124,8 +143,9 @@ class Benchmark:
             return "slower"
         return self.finding.verdict
 
-    def result(self, samples_per_side: int) -> BenchmarkResult:
+    def result(self, most_samples: int) -> BenchmarkResult:
         assert self.verdict is not None
+        samples_per_side = max(1, most_samples // max(1, 2 * len(self.pairs)))
         notes = [_OWN_FILES] * self.own_files + sorted(self.notes) if self.pairs else []
         digits = 5 if self.unit is None else 15
         result = BenchmarkResult(
@@ -138,6 +158,7 @@ class Benchmark:
             higher_is_better=bool(self.higher_is_better),
             results_changed=self.results_changed,
             profile=self.profile,
+            chosen=plain(self.chosen),
             samples=[
                 PairSamples(
                     **{

@@ -8,8 +8,8 @@ from typing import Any
 
 from dgl_runner.measure import direction
 from dgl_runner.measure.benchmark import Benchmark
-from dgl_runner.measure.pairs import Turn
 from dgl_runner.measure.suite import SuiteRun
+from dgl_runner.measure.turns import Turn
 from dgl_runner.protocol import FunctionTime, Side
 from dgl_runner.text import count
 

@@ -1,26 +1,25 @@
 """A comparison from beginning to end."""
 
+import itertools
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
-from pathlib import Path
-from tempfile import mkdtemp
 
 from dgl_runner.measure import causes, choice, direction, selection, stats
 from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
-from dgl_runner.measure.forking import ForkServers
 from dgl_runner.measure.launcher import Launcher
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
 from dgl_runner.measure.preparation import files
 from dgl_runner.measure.preparation.provenance import Provenance
 from dgl_runner.measure.preparation.sides import SIDES, Sites
-from dgl_runner.measure.progress import Progress
+from dgl_runner.measure.progress import Progress, Show, in_lines
+from dgl_runner.measure.reach.decision import Reach
+from dgl_runner.measure.reach.diff import Diff
 from dgl_runner.measure.suite import SuiteRun
-from dgl_runner.protocol import COMPARED, BenchmarkSuite, Result
+from dgl_runner.protocol import ALL_SKIPPED, BenchmarkSuite, BenchmarkWork, Result
 from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.system import Guard
 from dgl_runner.text import count, duration
@@ -31,43 +30,32 @@ MAX_STORED_SAMPLES = 4_000_000
 MAX_SUITE_NAME_CHARS = 200
 
 
-def compare(plan: Plan, say: Say) -> Result:
+def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
     """Measure the head against the base. Whatever the suites do, the answer is a `Result`."""
     began = time.monotonic()
     try:
-        with _surveyed(plan, say) as (runs, fork_servers):
-            _measure(runs, fork_servers, say)
+        with _surveyed(plan, say) as runs:
+            rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
+            most_samples = MAX_STORED_SAMPLES // max(1, len(rows) + len(plan.work.settled))
+            _measure(plan.work, runs, Progress(runs, show or in_lines(say), plan.journal, most_samples), say)
             causes.check_digests(runs, say)
             if plan.work.profile:
                 causes.profile_slowdowns(runs, say)
     except MeasureError as error:
         return Result(outcome="error", message=plain(str(error)))
-    rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
-    _doubt_what_compared_nothing(runs)
+    if plan.work.share == 1 and not plan.work.settled and all(row.verdict == "skipped" for row in rows):
+        for row in rows:
+            row.settle("not_compared", f"{ALL_SKIPPED} {row.message}")
     for row in rows if plan.work.broken_fails else ():
         row.verdict = "failed" if row.verdict == "broken" else row.verdict
-    per_side = max(1, MAX_STORED_SAMPLES // max(1, 2 * sum(len(row.pairs) for row in rows)))
     tally = ", ".join(f"{n:,} {verdict}" for verdict, n in Counter(row.verdict for row in rows).most_common())
-    say(f"Compared in {duration(time.monotonic() - began)}: {tally}.")
+    say(f"Compared in {duration(time.monotonic() - began)}: {tally or 'nothing was left for this job'}.")
     failed = [row for row in rows if row.verdict == "failed"]
     return Result(
         outcome="failed" if failed else "succeeded",
         message=_describe_failures(failed),
-        benchmarks=[row.result(per_side) for row in rows],
+        benchmarks=[row.result(most_samples) for row in rows],
     )
-
-
-def _doubt_what_compared_nothing(runs: Sequence[SuiteRun]) -> None:
-    """Rows that would pass for nothing to compare, where it is likelier that the comparison went wrong."""
-    for run in runs:
-        verdicts = {row.verdict for row in run.benchmarks}
-        if verdicts.isdisjoint(COMPARED) and {"new", "removed"} <= verdicts and not run.files_differ:
-            for row in (row for row in run.benchmarks if row.verdict == "removed"):
-                row.settle("not_compared", "The two sides have no benchmark's name in common.")
-    rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
-    if all(row.verdict == "skipped" for row in rows):
-        for row in rows:
-            row.settle("not_compared", f"It is skipped, like all the others: {row.message}")
 
 
 def list_benchmarks(plan: Plan, say: Say) -> tuple[list[str], list[str]]:
@@ -75,9 +63,11 @@ def list_benchmarks(plan: Plan, say: Say) -> tuple[list[str], list[str]]:
 
     Raises `MeasureError`.
     """
-    with _surveyed(plan, say) as (runs, _):
+    with _surveyed(plan, say) as runs:
         unread = [row for run in runs for row in run.unreadable if row.verdict != "skipped"]
         problems = [plain(f"`{row.full_name}` cannot be listed: {row.message}") for row in unread]
+        for run in runs:
+            run.leave_out_unreached(lambda: None)
         return [benchmark.full_name for run in runs for benchmark in run.open], problems
 
 
@@ -95,6 +85,8 @@ def _check(suite: BenchmarkSuite) -> None:
         raise MeasureError(f"Suite `{suite.name}` is of kind `{suite.kind}`, and so needs `{key}`.")
     if len(suite.name) > MAX_SUITE_NAME_CHARS:
         raise MeasureError(f"A suite's name may have at most {MAX_SUITE_NAME_CHARS} characters.")
+    if suite.shards < 1:
+        raise MeasureError(f"The `shards` of suite `{suite.name}` must be at least 1.")
     if not 0 <= suite.threshold < math.inf:
         raise MeasureError(f"The `threshold` of suite `{suite.name}` must not be negative.")
     for key, seconds in (("budget", suite.budget), ("timeout", suite.timeout)):
@@ -112,7 +104,10 @@ def _suites_to_open(plan: Plan) -> list[BenchmarkSuite]:
 
 def _resolved(plan: Plan) -> Plan:
     plan.scratch.mkdir(parents=True, exist_ok=True)
-    update: dict[str, object] = {"scratch": Path(mkdtemp(prefix="measure-", dir=plan.scratch.resolve()))}
+    # The same path in every comparison, since a cached build folder remembers where Python was.
+    names = (plan.scratch.resolve() / f"measure-{number}" for number in itertools.count(1))
+    (scratch := next(name for name in names if not name.exists())).mkdir()
+    update: dict[str, object] = {"scratch": scratch}
     for side, checkout in zip(SIDES, (plan.base, plan.head), strict=True):
         if not checkout.path.is_dir():
             raise MeasureError(f"The {side}'s checkout, `{checkout.path}`, does not exist.")
@@ -121,8 +116,9 @@ def _resolved(plan: Plan) -> Plan:
 
 
 @contextmanager
-def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], ForkServers]]:
+def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
     """The suites, set up and with their selected benchmarks. No process outlives this."""
+    deadline = time.monotonic() + (plan.seconds or math.inf)
     plan, suites = _resolved(plan), _suites_to_open(plan)
     for suite in suites:
         _check(suite)
@@ -135,25 +131,32 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], ForkServer
         overlay = files.Overlay(
             [path for each in layouts for path in each["head"].shared], base, head, plan.scratch / "files"
         )
+        diff = Diff(base, head) if plan.work.affected else None
     except OSError as error:
         raise MeasureError(f"The head's benchmark files cannot be given to the base: {error}") from error
     with ExitStack() as cleanup:
         guard = cleanup.enter_context(closing(Guard()))
-        fork_servers = cleanup.enter_context(closing(ForkServers(plan.scratch, guard)))
-        all_sites, runs = Sites(plan, overlay, guard, cleanup, say), []
         # All are set up first: a later set-up could undo what a check has proved.
-        sites = [{side: all_sites.get(suite, side) for side in SIDES} for suite in suites]
-        for suite, layout, own_sites in zip(suites, layouts, sites, strict=True):
+        sites = Sites(plan, overlay, guard, cleanup, say).set_up(suites)
+        runs: list[SuiteRun] = []
+        # The first suite comes last, since the pair that lists it stays to measure it.
+        for suite, layout, own_sites in reversed(list(zip(suites, layouts, sites, strict=True))):
+            for run in runs[:1]:
+                run.launcher.rest()
             say(f"Collecting the benchmarks of {suite.name}.")
             provenance = Provenance(suite, layout, own_sites)
             job = adapter_job(suite, layout["head"], provenance.packages, plan.scratch)
-            launcher = Launcher(suite, job, plan.scratch, guard, fork_servers, say)
-            runs.append(run := SuiteRun(suite, own_sites, overlay, launcher))
+            launcher = Launcher(suite, own_sites, overlay, job, plan.scratch, guard, say)
+            cleanup.callback(launcher.close)
+            reach = Reach(diff, suite, layout["head"], own_sites) if diff else None
+            runs.insert(0, run := SuiteRun(suite, own_sites, overlay, launcher, deadline, reach))
             own_paths = [*layout["head"].shared, *([layout["head"].path] if suite.path else [])]
-            run.survey(provenance, files_differ=any(map(overlay.changed, own_paths)))
+            modules = choice.modules_to_list(plan.work, suite, [base / suite.path, head / suite.path])
+            files_differ = any(map(overlay.changed, own_paths))
+            run.survey(provenance, files_differ, None if files_differ else modules)
             _direct(run, say)
         choice.narrow(plan.work, runs)
-        yield runs, fork_servers
+        yield runs
 
 
 def _direct(run: SuiteRun, say: Say) -> None:
@@ -164,24 +167,18 @@ def _direct(run: SuiteRun, say: Say) -> None:
         say(f"`{item}` in its `higher_is_better` matches no benchmark.")
 
 
-def _measure(runs: Sequence[SuiteRun], fork_servers: ForkServers, say: Say) -> None:
-    progress = Progress(runs, say)
+def _measure(work: BenchmarkWork, runs: Sequence[SuiteRun], progress: Progress, say: Say) -> None:
+    for run in runs:
+        run.plan()
+    for run in runs if work.affected else ():
+        if total := len(run.open):
+            say(f"Finding what the change can reach in {run.suite.name}.")
+            run.leave_out_unreached(progress.report)
+            say(f"It can reach {len(run.open):,} of {count(total, 'benchmark')}.")
+        run.plan()
+        progress.report(run.benchmarks)
+    alpha = work.share * stats.error_rate(max(1, len(work.settled) + sum(len(run.open) for run in runs)))
     for run in runs:
         if run.open:
-            say(f"Warming up {count(len(run.open), 'benchmark')} of {run.suite.name}.")
-            run.warm_up(progress.warming_up)
-    alpha = stats.error_rate(max(1, sum(len(run.open) for run in runs)))
-    # The suites take turns, which spreads each benchmark's pairs over the whole time.
-    for pair in range(1, stats.CHECKS[-1] + 1):
-        for run in runs:
-            was_open = bool(run.open)
-            run.measure(partial(progress.measuring, pair))
-            for benchmark in run.open:
-                benchmark.check(alpha, run.suite.threshold)
-                if run.budget_left <= 0:
-                    benchmark.cut_short(alpha, run.suite.threshold)
-            if was_open and run.budget_left <= 0:
-                say(f"The `budget` of {run.suite.name} is spent.")
-        progress.measuring(pair, force=pair == 1 or pair in stats.CHECKS)
-        if pair in stats.CHECKS and any(run.open for run in runs):
-            fork_servers.close()
+            say(f"Measuring {count(len(run.open), 'benchmark')} of {run.suite.name}.")
+        run.measure(alpha, progress.report)

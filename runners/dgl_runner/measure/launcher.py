@@ -1,92 +1,196 @@
-"""Starts a suite's pairs of workers: forked where that is cheaper and safe, and else afresh."""
+"""Starts a suite's pairs, and has them take their turns at its benchmarks."""
 
-import random
+import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dgl_runner.measure.forking import ForkServerLost, ForkServers, Recipe, recipe_for
+from dgl_runner.measure.benchmark import Benchmark
+from dgl_runner.measure.harness.names import by_function
 from dgl_runner.measure.pairs import Pair
-from dgl_runner.measure.preparation.sides import Site
-from dgl_runner.measure.workers import Event, Launch, fresh_launch
+from dgl_runner.measure.preparation.files import Overlay
+from dgl_runner.measure.preparation.sides import SIDES, Site
+from dgl_runner.measure.sampling import take_turn
+from dgl_runner.measure.survey import Survey
+from dgl_runner.measure.turns import Effort, Turn
+from dgl_runner.measure.workers import Event
 from dgl_runner.protocol import BenchmarkSuite, Side
 from dgl_runner.system import Guard
 
+_NAMESAKE = re.compile(r"~\d+$")
 
-def _fresh() -> Launch:
-    return fresh_launch(random.SystemRandom().randrange(1, 2**32))
+
+@dataclass(frozen=True)
+class Errand:
+    """What pairs are started for."""
+
+    effort: Callable[[Benchmark], Effort]
+    goes_on: Callable[[Benchmark], bool] = lambda benchmark: True
+    """Asked before each turn. After a no, that pair takes no more."""
+    started: Callable[[Pair], None] = lambda pair: None
+    job: Event = field(default_factory=dict)
+
+
+def _failures(turn: Turn) -> int:
+    return sum(problem.status != "skipped" for problem in turn.problems.values())
 
 
 class Launcher:
     def __init__(
         self,
         suite: BenchmarkSuite,
+        sites: Mapping[Side, Site],
+        overlay: Overlay,
         job: Event,
         scratch: Path,
         guard: Guard,
-        fork_servers: ForkServers,
         say: Callable[[str], None],
     ) -> None:
-        self._suite, self._job, self._scratch, self._guard = suite, job, scratch, guard
-        self._fork_servers, self._say = fork_servers, say
-        self._recipe: Recipe | None = None
+        self._suite, self._sites, self._overlay, self._job = suite, sites, overlay, job
+        self._scratch, self._guard, self._say = scratch, guard, say
         self._forks = suite.traits.process_each and sys.platform == "linux"
         """Whether a benchmark's own process is a fork of the worker. Otherwise it is a new worker."""
+        self._narrows = True
+        """Whether a worker imports only the modules of its benchmarks."""
+        self._imported_less, self._listed_all = False, True
+        self._spare: Pair | None = None
+        self._places: dict[str, tuple[str, int, int]] = {}
+        self._modules: dict[str, set[str]] = {}
+        self._all_modules: set[str] = set()
 
-    @property
-    def uses_forks(self) -> bool:
-        return self._forks or self._recipe is not None
-
-    @property
-    def one_at_a_time(self) -> bool:
-        """Whether each benchmark needs a pair of its own."""
-        return self._suite.traits.process_each and not self._forks
-
-    def collect(self, sites: Mapping[Side, Site], own_files: bool = False) -> Pair:
-        """A pair that has only listed the benchmarks."""
-        job = self._job | {"places": [], "own_files": own_files}
-        with closing(self._start(_fresh(), sites, [], job)) as pair:
-            pair.finish()
+    def collect(self, sides: Sequence[Side], modules: list[str] | None, job: Event) -> Pair:
+        """A pair that has listed the benchmarks. If it can, it stays to take the first turns."""
+        self._listed_all = modules is None
+        pair = self._start(sides, {"modules": modules, "known_names": [], "own_files": False} | job)
         if len(pair.collected) == 2:
-            self._recipe = recipe_for(sites, pair.collected)
+            self._spare = pair
+        else:
+            with closing(pair):
+                pair.finish()
         return pair
 
-    def start(self, sites: Mapping[Side, Site], names: Sequence[str], job: Event) -> Pair:
-        job = {**self._job, **job, "forks": self._forks}
-        if self._recipe is not None:
-            with suppress(ForkServerLost):
-                if forked := self._fork_servers.launch(self._recipe):
-                    if not (pair := self._start(forked, sites, names, job)).lost:
-                        return pair
-                    pair.close()
-            self._recipe = None
-            self._tell_of_fresh_starts("Its sides cannot be forked from one import of its libraries")
-        return self._start(_fresh(), sites, names, job)
+    def learn(self, survey: Survey) -> None:
+        for group in by_function(survey.head.names).values():
+            self._places |= {name: (name, place, len(group)) for place, name in enumerate(group)}
+        for listing in (survey.head, survey.own):
+            for name, module in listing.names.items():
+                # A namesake's number depends on the others.
+                self._modules.setdefault(_NAMESAKE.sub("", name), set()).add(module)
+                self._all_modules.add(module)
 
-    def finish(self, pair: Pair) -> None:
-        if len(reports := pair.finish()) == 2 and self._recipe is not None:
-            self._recipe.learn(reports)
+    def rest(self) -> None:
+        """Ends the pair that listed the benchmarks, if it still waits."""
+        if pair := self._spare:
+            self._spare = None
+            with closing(pair):
+                pair.finish()
 
-    @contextmanager
-    def without_forks(self) -> Iterator[None]:
-        before = self._recipe, self._forks
-        self._recipe, self._forks = None, False
-        yield
-        self._recipe, self._forks = before
+    def turns(
+        self, chosen: Sequence[Benchmark], sides: Sequence[Side], errand: Errand
+    ) -> Iterator[tuple[Benchmark, Turn]]:
+        """Run each benchmark once. A failure that a shortcut of ours may have caused is checked without."""
+        doubted, imported_less = [], False
+        for benchmark, turn in self._turns(chosen, sides, errand):
+            is_new = benchmark.pace is None
+            if (is_new and self._forks and _failures(turn)) or (
+                self._imported_less and (_failures(turn) if is_new else "base" in turn.problems)
+            ):
+                doubted.append((benchmark, turn))
+                imported_less |= self._imported_less
+            else:
+                yield benchmark, turn
+        if doubted and not errand.job.get("trace"):
+            doubted = self._without_shortcuts(doubted, sides, errand, imported_less)
+        yield from doubted
 
-    def stop_forking(self, cause: str) -> None:
-        self._recipe, self._forks = None, False
-        self._tell_of_fresh_starts(cause)
+    def _without_shortcuts(
+        self,
+        doubted: list[tuple[Benchmark, Turn]],
+        sides: Sequence[Side],
+        errand: Errand,
+        imported_less: bool,
+    ) -> list[tuple[Benchmark, Turn]]:
+        """First with the whole suite imported, and then in a process that is no fork."""
+        latest = {benchmark.name: (benchmark, turn) for benchmark, turn in doubted}
 
-    def _start(self, launch: Launch, sites: Mapping[Side, Site], names: Sequence[str], job: Event) -> Pair:
+        def cures() -> str | None:
+            failing, cured = [benchmark for benchmark, turn in latest.values() if turn.problems], None
+            for benchmark, turn in self._turns(failing, sides, Errand(errand.effort, job=errand.job)):
+                before = latest[benchmark.name][1]
+                if len(turn.problems) < len(before.problems) or _failures(turn) < _failures(before):
+                    cured = benchmark.full_name
+                latest[benchmark.name] = benchmark, turn
+            return cured
+
+        if imported_less:
+            self._narrows = False
+            if name := cures():
+                self._say(f"`{name}` needs other files of its suite, so every process imports all of them.")
+            self._narrows = not name
+        if self._forks:
+            self._forks = False
+            if name := cures():
+                self._say(f"`{name}` fails only in a forked process, so each starts afresh, which is slower.")
+            self._forks = not name
+        return list(latest.values())
+
+    def _turns(
+        self, chosen: Sequence[Benchmark], sides: Sequence[Side], errand: Errand
+    ) -> Iterator[tuple[Benchmark, Turn]]:
+        for own_files in sorted({benchmark.own_files for benchmark in chosen}, reverse=True):
+            alike = [benchmark for benchmark in chosen if benchmark.own_files == own_files]
+            one_at_a_time = self._suite.traits.process_each and not self._forks
+            with self._overlay.lifted() if own_files else nullcontext():
+                for batch in [[benchmark] for benchmark in alike] if one_at_a_time else [alike]:
+                    yield from self._share_a_pair(batch, sides, errand, own_files)
+
+    def _share_a_pair(
+        self, chosen: list[Benchmark], sides: Sequence[Side], errand: Errand, own_files: bool
+    ) -> Iterator[tuple[Benchmark, Turn]]:
+        """After a crash or a hang, a new pair takes over."""
+        waiting = chosen[::-1]
+        while waiting and errand.goes_on(waiting[-1]):
+            names = [benchmark.name for benchmark in reversed(waiting)]
+            with closing(self._pair_for(names, sides, errand.job | {"own_files": own_files})) as pair:
+                if pair.lost:
+                    # The other side has not been tried either.
+                    problem = replace(next(iter(pair.lost.values())), status="aborted")
+                    problems = dict.fromkeys(sides, problem)
+                    yield from ((benchmark, Turn(None, problems=problems)) for benchmark in reversed(waiting))
+                    return
+                errand.started(pair)
+                pair.expect([self._places[name] for name in names])
+                while waiting and not pair.lost and errand.goes_on(waiting[-1]):
+                    benchmark = waiting.pop()
+                    yield benchmark, take_turn(pair, benchmark.pace, errand.effort(benchmark))
+                pair.finish()
+                if not pair.lost:
+                    return
+
+    def _pair_for(self, names: Collection[str], sides: Sequence[Side], job: Event) -> Pair:
+        spare, wanted = self._spare, {"trace": None, "forks": self._forks} | job
+        if spare and tuple(sides) == SIDES and all(spare.job.get(key) == wanted[key] for key in wanted):
+            self._spare, self._imported_less = None, not self._listed_all
+            return spare
+        self.rest()
+        modules = {module for name in names for module in self._modules[_NAMESAKE.sub("", name)]}
+        self._imported_less = self._narrows and not (self._listed_all and modules == self._all_modules)
+        known = [] if self._suite.traits.imports_project else list(self._places)
+        return self._start(
+            sides, {"modules": sorted(modules) if self._narrows else None, "known_names": known} | job
+        )
+
+    def _start(self, sides: Sequence[Side], job: Event) -> Pair:
         pair = Pair(self._suite, self._scratch, self._guard)
         try:
-            pair.start(launch, sites, names, job)
+            pair.start({side: self._sites[side] for side in sides}, self._job | job | {"forks": self._forks})
         except BaseException:
             pair.close()
             raise
         return pair
 
-    def _tell_of_fresh_starts(self, cause: str) -> None:
-        self._say(f"{cause}, so every process of {self._suite.name} starts afresh, which is slower.")
+    def close(self) -> None:
+        if self._spare:
+            self._spare.close()

@@ -31,3 +31,13 @@ class Plan(BaseModel):
     """What comes before `variables`. None: the driver's own variables."""
     drivers_python: str | None = None
     """What starts the driver's interpreter again, where `sys.executable` does not."""
+    seconds: float | None = None
+    """By then it should have ended, with whatever verdicts it has."""
+    journal: Path | None = None
+    """A file to which it adds an `Interim` on a line whenever it has news."""
+    setup_log: Path | None = None
+    """Takes what set-up commands print, which is otherwise said."""
+    kept: Path | None = None
+    """A folder that later comparisons of this repository get too, for the suites' `cache`."""
+    keeps_environments: bool = False
+    """Virtual environments stay in `kept` too. Later comparisons have their checkouts at the same paths."""

@@ -1,46 +1,69 @@
-"""The lines that say how far a comparison has come."""
+"""Tells how far a comparison has come, and writes down each verdict as it is reached."""
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
+from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.suite import SuiteRun
+from dgl_runner.protocol import Interim
 from dgl_runner.text import count, duration
 
-_QUIET_SECONDS = 5.0
+_QUIET_SECONDS = 10.0
+_ROWS_ON_A_LINE = 100
 
 
-def _longest_left(run: SuiteRun) -> float:
-    """How long a suite goes on if none of its benchmarks stops early."""
-    left = [(benchmark.most_pairs - len(benchmark.pairs), benchmark.seconds) for benchmark in run.open]
-    rounds = max((pairs for pairs, _ in left), default=0)
-    return max(0.0, min(run.budget_left, rounds * run.overhead + sum(pairs * each for pairs, each in left)))
+class Standing(NamedTuple):
+    settled: int
+    total: int
+    seconds_spent: float
+    seconds_left: float
+    """An estimate."""
+
+    def __str__(self) -> str:
+        done = f"{self.settled:,} of {count(self.total, 'benchmark')} done"
+        return f"{done}, about {duration(self.seconds_left)} left."
+
+
+Show = Callable[[Standing], None]
+
+
+def in_lines(say: Callable[[str], None]) -> Show:
+    said = time.monotonic()
+
+    def show(standing: Standing) -> None:
+        nonlocal said
+        if time.monotonic() - said >= _QUIET_SECONDS and standing.settled < standing.total:
+            said = time.monotonic()
+            say(str(standing))
+
+    return show
 
 
 class Progress:
-    def __init__(self, runs: Sequence[SuiteRun], say: Callable[[str], None]) -> None:
-        self._runs, self._say = runs, say
-        self._total = sum(len(run.benchmarks) for run in runs)
-        self._said = time.monotonic()
-        self._pair_told = self._most = 0
+    def __init__(self, runs: Sequence[SuiteRun], show: Show, journal: Path | None, most_samples: int) -> None:
+        self._runs, self._show, self._journal, self._most_samples = runs, show, journal, most_samples
+        rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
+        self._total, self._began = len(rows), time.monotonic()
+        self._pending = {row.full_name for row in rows}
+        self._write(Interim(pending=[(row.suite, row.full_name) for row in rows]))
+        self.report(rows)
 
-    def _due(self) -> bool:
-        return time.monotonic() - self._said >= _QUIET_SECONDS
+    def report(self, rows: Sequence[Benchmark] = ()) -> None:
+        """Of these, some may have got their verdicts."""
+        news = [row for row in rows if row.verdict and row.full_name in self._pending]
+        self._pending.difference_update(row.full_name for row in news)
+        for first in range(0, len(news) if self._journal else 0, _ROWS_ON_A_LINE):
+            results = [row.result(self._most_samples) for row in news[first : first + _ROWS_ON_A_LINE]]
+            unlimited = sum(run.schedule.seconds_left() for run in self._runs)
+            self._write(Interim(benchmarks=results, seconds_left=unlimited))
+        left = sum(run.seconds_left() for run in self._runs)
+        self._show(
+            Standing(self._total - len(self._pending), self._total, time.monotonic() - self._began, left)
+        )
 
-    def _tell(self, line: str) -> None:
-        self._said = time.monotonic()
-        self._say(line)
-
-    def warming_up(self) -> None:
-        if self._due():
-            done = sum(b.seconds > 0 or b.verdict is not None for run in self._runs for b in run.benchmarks)
-            self._tell(f"Warmed up {done:,} of {count(self._total, 'benchmark')}.")
-
-    def measuring(self, pair: int, force: bool = False) -> None:
-        undecided = sum(len(run.open) for run in self._runs) if force or self._due() else 0
-        if undecided and pair > self._pair_told:
-            most = max(self._most, *(benchmark.most_pairs for run in self._runs for benchmark in run.open))
-            self._pair_told, self._most = pair, most
-            self._tell(
-                f"Pair {pair} of up to {most}: {undecided:,} of {count(self._total, 'benchmark')} "
-                f"undecided, at most about {duration(sum(map(_longest_left, self._runs)))} left."
-            )
+    def _write(self, news: Interim) -> None:
+        if self._journal:
+            with self._journal.open("ab") as journal:
+                journal.write(news.model_dump_json().encode() + b"\n")

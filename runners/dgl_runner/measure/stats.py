@@ -5,13 +5,15 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
 from dgl_runner.protocol import Verdict
 
-CHECKS = (6, 12, 24, 48)
-"""After how many pairs a verdict may be reached. Checking after every pair would breed false alarms."""
+CHECKS = (6, 9, 12, 18, 24, 48)
+"""After how many pairs a change may be found. Checking after every pair would breed false alarms."""
+FIRST_CHECK = 3
+"""From so many pairs on, a benchmark that is plainly `unchanged` need not wait for those."""
 USUAL_PAIRS = 24
 """Only a benchmark that leans towards a change goes on past this."""
 FEWEST_PAIRS = 4
@@ -20,7 +22,14 @@ FALSE_ALARM_RATE = 0.05
 """For a whole comparison of identical code, whatever the number of benchmarks."""
 PLAIN_ERROR_RATE = 0.02
 """Of the interval behind `unchanged`. That verdict raises no alarm, so it needs no correction for many."""
+_LEANING_ERROR_RATE = 0.1
 TRIM = 0.2
+_FEWEST_TO_TRIM = 9
+_EARLY_SPREAD, _EARLY_REACH = 0.3, 3.4
+"""So few pairs may agree by chance, so their spread is taken as at least this share of the margin, and the
+interval as so many standard errors. That holds a wrong `unchanged` down, whatever the true spread is."""
+_CLEAR_BY = 12
+"""A change of so many standard errors needs no more samples."""
 _WIDEST_LOG = 100.0
 
 
@@ -43,6 +52,8 @@ class Finding:
     """None where the base is zero."""
     leans: bool = False
     """It looks changed, but not surely enough for one benchmark among many."""
+    pairs_needed: int = 0
+    """How many would probably settle it, if it is `inconclusive`."""
 
 
 def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
@@ -60,34 +71,72 @@ def _middle_mean(numbers: Iterable[float]) -> float:
     return statistics.fmean(values[cut : len(values) - cut])
 
 
+def is_precise(base: Sequence[float], head: Sequence[float], precision: float) -> bool:
+    """Whether a pair's number has at most this standard error, or is far from zero in any case."""
+    values = sorted(math.log(h / b) for b, h in zip(base, head, strict=True))
+    centre, error = _centre_and_error(values, (len(values) + 1) // 4 if len(values) > 7 else 0)
+    return error <= max(precision, abs(centre) / _CLEAR_BY)
+
+
 def error_rate(benchmarks: int) -> float:
     """What one check at one benchmark may spend of the false-alarm rate."""
     return FALSE_ALARM_RATE / (len(CHECKS) * benchmarks)
 
 
-def _centre_and_reach(numbers: Sequence[float], alpha: float, grain: float) -> tuple[float, float]:
-    """The trimmed mean of the pairs, with Tukey and McLaughlin's t interval at the level `1 - alpha`."""
-    from scipy.special import stdtrit
-
-    values = sorted(numbers)
-    count = len(values)
-    cut = int(TRIM * count)
-    kept = values[cut : count - cut]
+def _centre_and_error(values: list[float], cut: int) -> tuple[float, float]:
+    """The trimmed mean of sorted values, and its standard error after Tukey and McLaughlin."""
+    kept = values[cut : len(values) - cut]
     winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = statistics.fmean(winsorized)
-    error = math.sqrt(sum((value - mean) ** 2 for value in winsorized) / (len(kept) * (len(kept) - 1)))
-    # Coarse values often tie, and trimming would then hide all of their noise.
-    error = max(error, grain / math.sqrt(2 * count))
-    centre = statistics.fmean(kept)
-    # The textbook's `len(kept) - 1` misses up to twice as often as it claims in the far tails that we use.
-    freedom = len(kept) - 1 - cut / 2
-    return centre, -float(stdtrit(freedom, alpha / 2)) * error
+    squares = sum((value - mean) ** 2 for value in winsorized)
+    return statistics.fmean(kept), math.sqrt(squares / (len(kept) * (len(kept) - 1)))
 
 
-def estimate(log_ratios: Sequence[float], alpha: float, grain: float = 0) -> Estimate:
-    centre, reach = _centre_and_reach(log_ratios, alpha, grain)
+def _cut(count: int) -> int:
+    return int(TRIM * count) if count >= _FEWEST_TO_TRIM else 0
+
+
+@cache
+def _errors_reached(count: int, alpha: float) -> float:
+    """How many standard errors an interval at the level `1 - alpha` spans on each side."""
+    from scipy.special import stdtrit
+
+    # The textbook's `kept - 1` misses up to twice as often as it claims in the far tails that we use.
+    return -float(stdtrit(count - 2.5 * _cut(count) - 1, alpha / 2))
+
+
+@dataclass(frozen=True)
+class _Change:
+    """What the pairs say, as a log ratio or as a difference."""
+
+    count: int
+    centre: float
+    error: float
+
+    @classmethod
+    def of(cls, numbers: Sequence[float], grain: float) -> "_Change":
+        centre, error = _centre_and_error(sorted(numbers), _cut(len(numbers)))
+        # Coarse values often tie, and trimming would then hide all of their noise.
+        return cls(len(numbers), centre, max(error, grain / math.sqrt(2 * len(numbers))))
+
+    def reach(self, alpha: float, count: int | None = None) -> float:
+        """Of its interval, now or as foreseen for so many pairs."""
+        count = count or self.count
+        return _errors_reached(count, alpha) * self.error * math.sqrt(self.count / count)
+
+    def early_reach(self, margin: float) -> float:
+        least = _EARLY_SPREAD * margin / math.sqrt(self.count)
+        return _EARLY_REACH * max(self.error, least) if self.error else 0.0
+
+
+def _ratios(centre: float, reach: float) -> Estimate:
     reach = min(reach, _WIDEST_LOG)
     return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
+
+
+def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
+    change = _Change.of(log_ratios, 0)
+    return _ratios(change.centre, change.reach(alpha))
 
 
 def unchanged_margin(threshold: float) -> float:
@@ -111,23 +160,45 @@ Samples = tuple[Sequence[float], Sequence[float]]
 """One pair's: the base's, then the head's."""
 
 
-def weigh(pairs: Sequence[Samples], alpha: float, threshold: float, higher_is_better: bool) -> Finding:
-    """A change must hold at the level `alpha`. The lack of one must hold at `PLAIN_ERROR_RATE`."""
+def weigh(
+    pairs: Sequence[Samples], alpha: float, threshold: float, higher_is_better: bool, planned: bool = True
+) -> Finding:
+    """A change must hold at the level `alpha`, at a `planned` check. Its lack, at `PLAIN_ERROR_RATE`."""
     base = statistics.median(statistics.median(own) for own, _ in pairs)
     # Values of one sign are compared by their ratios. With a zero or both signs, only differences exist.
     if all(value * base > 0 for pair in pairs for own in pair for value in own):
-        at = partial(_by_ratio, [pair_log_ratio(*pair) for pair in pairs], base, _grain(pairs), threshold)
-        flipped = higher_is_better != (base < 0)
+        change = _Change.of([pair_log_ratio(*pair) for pair in pairs], math.log1p(_grain(pairs) / abs(base)))
+        by, scale, flipped = _by_ratio, 1.0, higher_is_better != (base < 0)
     else:
         differences = [_middle_mean(h - b for b, h in zip(*pair, strict=True)) for pair in pairs]
-        at, flipped = partial(_by_difference, differences, base, _grain(pairs), threshold), higher_is_better
-    strict = at(alpha)
-    if strict.verdict in _OPPOSITE:
+        change = _Change.of(differences, _grain(pairs))
+        by, scale, flipped = _by_difference, abs(base), higher_is_better
+    at, margin = partial(by, change.centre, base, threshold), scale * unchanged_margin(threshold)
+    plain_rate, strict = max(alpha, PLAIN_ERROR_RATE), at(change.reach(alpha))
+    if strict.verdict in _OPPOSITE and planned:
         return replace(strict, verdict=_OPPOSITE[strict.verdict]) if flipped else strict
-    plain = at(max(alpha, PLAIN_ERROR_RATE))
-    if plain.verdict in _OPPOSITE:
-        return replace(strict, verdict="inconclusive", leans=True)
-    return plain if plain.verdict == "unchanged" else strict
+    if len(pairs) < CHECKS[0]:
+        leans, plain = at(0).verdict in _OPPOSITE, at(change.early_reach(margin))
+        if plain.verdict == "unchanged" and not leans:
+            return plain
+    else:
+        leans, plain = (
+            at(change.reach(_LEANING_ERROR_RATE)).verdict in _OPPOSITE,
+            at(change.reach(plain_rate)),
+        )
+        if plain.verdict == "unchanged":
+            return plain
+
+    def would_settle(count: int) -> bool:
+        if len(pairs) < CHECKS[0]:  # Too few to foresee anything.
+            return count == CHECKS[0] or not leans
+        if leans:  # The change may be half as large again as it looks.
+            return change.reach(alpha, count) < 1.5 * abs(change.centre)
+        return abs(change.centre) / 2 + change.reach(plain_rate, count) < margin
+
+    later = (count for count in (*range(FIRST_CHECK, CHECKS[0]), *CHECKS) if count > len(pairs))
+    needed = next(filter(would_settle, later), 2 * CHECKS[-1])
+    return replace(strict, verdict="inconclusive", leans=leans, pairs_needed=needed)
 
 
 def _grain(pairs: Sequence[Samples]) -> float:
@@ -141,18 +212,13 @@ def _grain(pairs: Sequence[Samples]) -> float:
     return min(steps, default=0)
 
 
-def _by_ratio(
-    log_ratios: Sequence[float], base: float, grain: float, threshold: float, alpha: float
-) -> Finding:
-    found = estimate(log_ratios, alpha, math.log1p(grain / abs(base)))
+def _by_ratio(centre: float, base: float, threshold: float, reach: float) -> Finding:
+    found = _ratios(centre, reach)
     return Finding(judge(found, threshold), base, base * found.ratio, found)
 
 
-def _by_difference(
-    differences: Sequence[float], base: float, grain: float, threshold: float, alpha: float
-) -> Finding:
+def _by_difference(centre: float, base: float, threshold: float, reach: float) -> Finding:
     """A rise is `slower`. The threshold is a share of the base's size, so from 0 any sure change counts."""
-    centre, reach = _centre_and_reach(differences, alpha, grain)
     verdict: Verdict = "inconclusive"
     if abs(centre) > max(reach, threshold * abs(base)):
         verdict = "slower" if centre > 0 else "faster"

@@ -1,83 +1,94 @@
-"""One suite within a comparison: finding its benchmarks, warming them up, and measuring them pair by pair."""
+"""One suite within a comparison: finding its benchmarks, and measuring them round by round."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dgl_runner.measure.benchmark import Benchmark
-from dgl_runner.measure.harness.names import by_function
-from dgl_runner.measure.launcher import Launcher
-from dgl_runner.measure.pairs import Turn
+from dgl_runner.measure.launcher import Errand, Launcher
+from dgl_runner.measure.pairs import Pair
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.preparation.files import Overlay
 from dgl_runner.measure.preparation.provenance import Provenance
 from dgl_runner.measure.preparation.sides import SIDES, Site
 from dgl_runner.measure.problems import Problem
+from dgl_runner.measure.reach.decision import Reach
+from dgl_runner.measure.schedule import Schedule
 from dgl_runner.measure.survey import Listing, Survey
+from dgl_runner.measure.turns import Effort, Turn
 from dgl_runner.measure.workers import Event
 from dgl_runner.protocol import BenchmarkSuite, Side
+from dgl_runner.text import duration
 
-Progress = Callable[[], None]
+Report = Callable[[Sequence[Benchmark]], None]
+"""Called after each step, with the benchmarks that it may have settled."""
+
+_TRACING_SHARE = 0.5
+"""Of the time left. What has not been traced by then counts as reached."""
+_REPLAY = Effort(precision=math.inf, seconds=0.1)
+_SAME_CALLS = Effort(precision=math.inf, seconds=0)
 
 
 def _not_started(why: str) -> Listing:
     return Listing({}, {"": Problem("aborted", why)})
 
 
-def _failures(turn: Turn) -> int:
-    return sum(problem.status != "skipped" for problem in turn.problems.values())
-
-
 class SuiteRun:
     def __init__(
-        self, suite: BenchmarkSuite, sites: Mapping[Side, Site], overlay: Overlay, launcher: Launcher
+        self,
+        suite: BenchmarkSuite,
+        sites: Mapping[Side, Site],
+        overlay: Overlay,
+        launcher: Launcher,
+        deadline: float,
+        reach: Reach | None,
     ) -> None:
-        self.suite = suite
-        self._sites, self._overlay, self._launcher = sites, overlay, launcher
+        self.suite, self.launcher = suite, launcher
+        self._sites, self._overlay, self._deadline, self._reach = sites, overlay, deadline, reach
         self.benchmarks: list[Benchmark] = []
         self.unreadable: list[Benchmark] = []
         """What stands in for the head's modules that gave no benchmarks, or for the whole suite."""
-        self._survey = Survey(Listing(), Listing(), Listing())
-        self._places: dict[str, tuple[int, int]] = {}
-        """Each benchmark's among those of its function, and their number."""
+        self.found = Survey(Listing(), Listing(), Listing())
         self.files_differ = False
         """Whether the two commits' benchmark files do."""
-        self.spent = 0.0
-        self.overhead = 0.0
-        """How long the processes of its last round took to start."""
+        self.schedule = Schedule([], suite.threshold)
+        self._budget, self._budget_ends = suite.budget or math.inf, math.inf
 
     @property
     def open(self) -> list[Benchmark]:
         return [benchmark for benchmark in self.benchmarks if benchmark.verdict is None]
 
-    @property
-    def budget_left(self) -> float:
-        return float("inf") if self.suite.budget is None else self.suite.budget - self.spent
+    def _left(self) -> float:
+        return min(self._budget_ends, self._deadline) - time.monotonic()
 
-    def survey(self, provenance: Provenance, files_differ: bool) -> None:
-        """Find the benchmarks, and check where each side takes its code from."""
+    def seconds_left(self) -> float:
+        """An estimate."""
+        return max(0, min(self.schedule.seconds_left(), self._budget, self._left()))
+
+    def survey(self, provenance: Provenance, files_differ: bool, modules: list[str] | None) -> None:
+        """Find the benchmarks, in all modules or in those, and check where each side takes its code from."""
         self.files_differ, needs_own = files_differ, self._sites["base"].own_files
-        found = self._list(("head",) if needs_own else SIDES, provenance)
+        job = {"trace": True} if self._reach and not self._reach.everything else {}
+        found = self._list(("head",) if needs_own else SIDES, provenance, modules, job)
         shared = own = found.get("base") or _not_started(
             "It cannot be set up with the head's benchmark files."
         )
         if files_differ or needs_own:
             with self._overlay.lifted():
-                own = self._list(("base",), provenance, own_files=True)["base"]
+                own = self._list(("base",), provenance, modules, {"own_files": True})["base"]
         if not (self._sites["head"].checkout / self.suite.path).exists() and not own.names:
             raise MeasureError(
                 f"The `path` of suite `{self.suite.name}`, `{self.suite.path}`, does not exist."
             )
-        self._survey = Survey(found["head"], shared, own)
-        self.benchmarks, self.unreadable = self._survey.rows(self.suite.name)
-        for group in by_function(found["head"].names).values():
-            self._places |= {name: (place, len(group)) for place, name in enumerate(group)}
+        self.found = Survey(found["head"], shared, own)
+        self.benchmarks, self.unreadable = self.found.rows(self.suite.name)
+        self.launcher.learn(self.found)
 
     def _list(
-        self, sides: tuple[Side, ...], provenance: Provenance, own_files: bool = False
+        self, sides: tuple[Side, ...], provenance: Provenance, modules: list[str] | None, job: Event
     ) -> dict[Side, Listing]:
-        found, usable = {}, {}
+        found, usable = {}, []
         for side in sides:
             site = self._sites[side]
             if not (site.checkout / self.suite.path).exists():
@@ -85,8 +96,8 @@ class SuiteRun:
             elif site.failure:
                 found[side] = _not_started(site.failure)
             else:
-                usable[side] = site
-        pair = self._launcher.collect(usable, own_files)
+                usable.append(side)
+        pair = self.launcher.collect(usable, modules, job)
         provenance.check(pair.collected)
         for side, problem in pair.lost.items():
             found[side] = _not_started(f"Its benchmarks could not be collected. {problem.message}")
@@ -94,108 +105,134 @@ class SuiteRun:
             problems = {module: Problem(**fields) for module, fields in event["problems"].items()}
             if (whole := problems.get("")) and whole.status != "skipped":
                 problems[""] = replace(whole, status="aborted")
-            found[side] = Listing(dict.fromkeys(event["names"]), problems)
+            found[side] = Listing(event["modules"], problems)
         return found
 
-    def warm_up(self, progress: Progress) -> None:
-        """Run everything once and keep no sample: this fills caches on disk, and finds paces and failures."""
-        survey, chosen = self._survey, self.open
-        turns = self._try([b for b in chosen if b.name in survey.shared.names], SIDES, progress)
+    def leave_out_unreached(self, traced: Callable[[], None]) -> None:
+        """Run each benchmark once under a tracer, and settle those that the change cannot reach."""
+        if not (reach := self._reach):
+            return
+        began = time.monotonic()
+        until = began + _TRACING_SHARE * min(self._budget, self._deadline - began)
+        errand = Errand(
+            lambda _: _SAME_CALLS,
+            goes_on=lambda _: not reach.everything and time.monotonic() < until,
+            started=lambda pair: reach.imported(pair.collected),
+            job={"trace": True},
+        )
+        both = [b for b in self.open if b.name in self.found.shared.names]
+        for benchmark, turn in self.launcher.turns(both, SIDES, errand):
+            if not turn.problems:
+                reach.ran(benchmark.name, turn.traces)
+            traced()
+        reach.conclude()
+        for benchmark in self.open:
+            benchmark.chosen = reach.reason(benchmark.name)
+            if not benchmark.chosen:
+                benchmark.settle("unreached")
+        self._budget -= time.monotonic() - began
+
+    def plan(self) -> None:
+        self.schedule = Schedule(self.open, self.suite.threshold)
+
+    def measure(self, alpha: float, report: Report) -> None:
+        """Give every benchmark its verdict."""
+        schedule, threshold = self.schedule, self.suite.threshold
+        self._budget_ends = time.monotonic() + self._budget
+        while (schedule.started or schedule.waiting) and self._left() > 0:
+            self._round(alpha, report)
+            schedule.end_round()
+            for benchmark in schedule.beyond(self._left()):
+                seconds = benchmark.pairs_to_go * (benchmark.seconds + schedule.start_seconds)
+                benchmark.cut_short(alpha, threshold, self._out_of_time("It", seconds))
+            for benchmark in schedule.not_worth_it():
+                benchmark.give_up()
+            report(schedule.started)
+            schedule.end_round()
+        why = self._out_of_time("The rest of the suite", schedule.seconds_left())
+        for benchmark in (unsettled := self.open):
+            benchmark.cut_short(alpha, threshold, why)
+        self.plan()
+        report(unsettled)
+        self.launcher.rest()
+
+    def _out_of_time(self, what: str, seconds: float) -> str:
+        limit = "suite's `budget`" if self._budget_ends < self._deadline else "build's `timeout`"
+        return f"The {limit} left no time for a verdict.\n{what} would take about {duration(seconds)} more."
+
+    def _round(self, alpha: float, report: Report) -> None:
+        schedule, began = self.schedule, time.monotonic()
+        chosen = schedule.next_round(self._left())
+        begun = {benchmark.name for benchmark in schedule.started}
+
+        def goes_on(benchmark: Benchmark) -> bool:
+            if benchmark.name not in begun and schedule.may_start(time.monotonic() - began, self._left()):
+                schedule.start(benchmark)
+                begun.add(benchmark.name)
+            return benchmark.name in begun and self._left() > 0
+
+        def started(pair: Pair) -> None:
+            schedule.start_seconds = pair.start_seconds
+
+        errand, troubled = Errand(schedule.effort, goes_on, started), {}
+        on_both = [b for b in chosen if b.pace or b.name in self.found.shared.names]
+        for benchmark, turn in self.launcher.turns(on_both, SIDES, errand):
+            goes_on(benchmark)  # If its pair did not start, it has not been asked for.
+            schedule.took(benchmark, turn)
+            if benchmark.pace:
+                benchmark.measured(turn)
+            elif turn.problems:
+                troubled[benchmark.name] = turn
+            else:
+                benchmark.warmed_up(turn, None)
+            if turn.counts:
+                benchmark.check(alpha, self.suite.threshold)
+            report([benchmark])
+        unshared = (b for b in chosen if b.name not in self.found.shared.names and not b.pace)
+        unclear = [b for b in chosen if b.name in troubled and b.name in begun] + list(
+            filter(goes_on, unshared)
+        )
+        self._sort_out(unclear, troubled, errand)
+
+    def _sort_out(self, chosen: list[Benchmark], turns: dict[str, Turn], errand: Errand) -> None:
+        """For benchmarks that met a problem in their warm-up, or that the base did not find."""
+        survey = self.found
+
+        def tried(benchmarks: list[Benchmark], sides: tuple[Side, ...]) -> dict[str, Turn]:
+            return {b.name: turn for b, turn in self.launcher.turns(benchmarks, sides, errand)}
+
         on_base = {name: turn.problems.get("base") for name, turn in turns.items()}
-        troubled = [b for b in chosen if b.name not in turns or turns[b.name].problems]
-        for benchmark in troubled:
+        for benchmark in chosen:
             if survey.own is not survey.shared or benchmark.name not in turns:
                 on_base[benchmark.name] = survey.own.obstacle(benchmark.name)
                 benchmark.own_files = on_base[benchmark.name] is None
         # The base's own files show whether it has a benchmark that works, and may then be measured instead.
-        retried = [benchmark for benchmark in troubled if benchmark.own_files]
+        retried = [benchmark for benchmark in chosen if benchmark.own_files]
         lost = {name for name, turn in turns.items() if "head" in turn.problems}
-        again = self._try([b for b in retried if b.name not in lost], SIDES, progress)
+        again = tried([b for b in retried if b.name not in lost], SIDES)
         turns |= again
-        again |= self._try([b for b in retried if b.name in lost], ("base",), progress)
+        again |= tried([b for b in retried if b.name in lost], ("base",))
         on_base |= {name: turn.problems.get("base") for name, turn in again.items()}
-        turns |= self._try([b for b in chosen if b.name not in turns], ("head",), progress)
+        turns |= tried([b for b in chosen if b.name not in turns], ("head",))
         for benchmark in chosen:
-            # Otherwise the budget was spent first.
+            # Otherwise time ran out first.
             if (turn := turns.get(benchmark.name)) and (benchmark.name in again or not benchmark.own_files):
                 benchmark.warmed_up(turn, on_base[benchmark.name])
-
-    def _try(self, chosen: list[Benchmark], sides: tuple[Side, ...], progress: Progress) -> dict[str, Turn]:
-        def once(benchmarks: list[Benchmark]) -> Iterator[tuple[str, Turn]]:
-            for benchmark, turn in self._turns(benchmarks, sides):
-                progress()
-                yield benchmark.name, turn
-
-        turns = dict(once(chosen))
-        failed = [b for b in chosen if b.name in turns and _failures(turns[b.name])]
-        if failed and self._launcher.uses_forks:
-            # A fork is not quite a fresh process. Only a failure that also happens in a fresh one counts.
-            with self._launcher.without_forks():
-                fresh = dict(once(failed))
-            if cured := [name for name, turn in fresh.items() if _failures(turn) < _failures(turns[name])]:
-                self._launcher.stop_forking(f"`{self.suite.name}.{cured[0]}` fails only in a forked process")
-            turns |= fresh
-        return turns
-
-    def measure(self, progress: Progress) -> None:
-        """Add one pair to every benchmark that has no verdict yet."""
-        self.overhead = 0.0
-        for benchmark, turn in self._turns(self.open, SIDES):
-            benchmark.measured(turn)
-            progress()
 
     def replay(
         self, chosen: list[Benchmark], pairs: int, profile: bool = False, seed: int | None = None
     ) -> Iterator[tuple[Benchmark, list[Turn]]]:
-        """More pairs, which count for no verdict. With a seed, they all make the same calls."""
-        # They are few, and one unclear benchmark may have spent the whole budget.
-        self.suite = self.suite.model_copy(update={"budget": None})
-        job: Event = {"profile": profile} | ({} if seed is None else {"seed": seed})
-        copies = [
-            b if seed is None or b.pace is None else replace(b, pace=replace(b.pace, seconds_per_pair=0))
-            for b in chosen
-        ]
+        """More pairs, outside the verdicts and the budget. With a seed, all make the same calls."""
+        errand = Errand(
+            lambda _: _REPLAY if seed is None else _SAME_CALLS,
+            goes_on=lambda benchmark: time.monotonic() + 3 * benchmark.seconds < self._deadline,
+            job={"profile": profile} | ({} if seed is None else {"seed": seed}),
+        )
+        # A profiler's clock would count the other side's time on a shared core.
+        copies = [replace(b, pace=b.pace and replace(b.pace, shared=False, alone=None)) for b in chosen]
         turns: dict[str, list[Turn]] = {benchmark.name: [] for benchmark in chosen}
         for _ in range(pairs):
-            for benchmark, turn in self._turns(copies, SIDES, job):
+            for benchmark, turn in self.launcher.turns(copies, SIDES, errand):
                 if not turn.problems:
                     turns[benchmark.name].append(turn)
         return ((benchmark, turns[benchmark.name]) for benchmark in chosen)
-
-    def _turns(
-        self, chosen: list[Benchmark], sides: tuple[Side, ...], job: Event | None = None
-    ) -> Iterator[tuple[Benchmark, Turn]]:
-        """Run each benchmark once, while the budget lasts."""
-        for own_files in sorted({benchmark.own_files for benchmark in chosen}):
-            alike = [benchmark for benchmark in chosen if benchmark.own_files == own_files]
-            with self._overlay.lifted() if own_files else nullcontext():
-                for batch in (
-                    [[benchmark] for benchmark in alike] if self._launcher.one_at_a_time else [alike]
-                ):
-                    yield from self._share_a_pair(batch, sides, {**(job or {}), "own_files": own_files})
-
-    def _share_a_pair(
-        self, chosen: list[Benchmark], sides: tuple[Side, ...], job: Event
-    ) -> Iterator[tuple[Benchmark, Turn]]:
-        """After a crash or a hang, a new pair takes over."""
-        waiting, sites = chosen[::-1], {side: self._sites[side] for side in sides}
-        while waiting and self.budget_left > 0:
-            began, before = time.monotonic(), self.spent
-            names = [benchmark.name for benchmark in reversed(waiting)]
-            places = [self._places[name] for name in names]
-            with closing(self._launcher.start(sites, names, job | {"places": places})) as pair:
-                if pair.lost:
-                    # The other side has not been tried either.
-                    problem = replace(next(iter(pair.lost.values())), status="aborted")
-                    problems = dict.fromkeys(sides, problem)
-                    yield from ((benchmark, Turn(None, problems=problems)) for benchmark in reversed(waiting))
-                    return
-                self.overhead += pair.start_seconds
-                while waiting and not pair.lost and self.budget_left > 0:
-                    benchmark, turn_began = waiting.pop(), time.monotonic()
-                    turn = pair.take_turn(benchmark.pace)
-                    benchmark.seconds = time.monotonic() - turn_began
-                    self.spent = before + time.monotonic() - began
-                    yield benchmark, turn
-                if not waiting:
-                    self._launcher.finish(pair)

@@ -13,7 +13,8 @@ def _is_within(name: str, module: str) -> bool:
 
 @dataclass(frozen=True)
 class Listing:
-    names: dict[str, None] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    """Each with its module."""
     problems: dict[str, Problem] = field(default_factory=dict)
     """Of each module or folder that gave no benchmarks. The empty name stands for the whole suite."""
 

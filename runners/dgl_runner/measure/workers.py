@@ -9,9 +9,8 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 from dgl_runner.measure.harness.outcomes import describe_exit, tail
 from dgl_runner.measure.plan import MeasureError
@@ -25,20 +24,6 @@ _MAX_EVENT_BYTES = 64 * 2**20
 Event = dict[str, Any]
 
 
-class Process(Protocol):
-    """As much of `Popen` as a worker needs."""
-
-    pid: int
-    stdin: IO[bytes] | None
-
-    def poll(self) -> int | None: ...
-    def wait(self) -> object: ...
-
-
-Launch = Callable[[Site, IO[bytes], int], Process]
-"""Starts a worker at a site. It gets a log for all that it prints, and the end of a pipe for its events."""
-
-
 class WorkerLost(Exception):
     """A worker crashed or hung. The message says which, for a user."""
 
@@ -47,36 +32,32 @@ class WorkerLost(Exception):
         self.problem = Problem("aborted" if hung else "unready", message)
 
 
-def fresh_launch(hash_seed: int) -> Launch:
-    def launch(site: Site, log: IO[bytes], events: int) -> Process:
-        number, passing = hand_down(events)
-        try:
-            return subprocess.Popen(
-                [site.python, str(BOOT), "worker", str(number)],
-                cwd=site.checkout,
-                env={"PYTHONHASHSEED": str(hash_seed), **site.variables},
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                **APART,
-                **passing,
-            )
-        except OSError as error:
-            raise MeasureError(
-                f"The interpreter `{site.python}` cannot be started: {error.strerror}."
-            ) from error
-
-    return launch
+def _launch(site: Site, hash_seed: int, log: IO[bytes], events: int) -> subprocess.Popen[bytes]:
+    """It gets a log for all that it prints, and the end of a pipe for its events."""
+    number, passing = hand_down(events)
+    try:
+        return subprocess.Popen(
+            [site.python, str(BOOT), str(number)],
+            cwd=site.checkout,
+            env={"PYTHONHASHSEED": str(hash_seed), **site.variables},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            **APART,
+            **passing,
+        )
+    except OSError as error:
+        raise MeasureError(f"The interpreter `{site.python}` cannot be started: {error.strerror}.") from error
 
 
 class Worker:
-    def __init__(self, launch: Launch, site: Site, job: Event, scratch: Path, guard: Guard) -> None:
+    def __init__(self, site: Site, hash_seed: int, job: Event, scratch: Path, guard: Guard) -> None:
         self._guard = guard
         self._folder = Path(tempfile.mkdtemp(prefix="worker-", dir=scratch))
         ours, theirs = os.pipe()
         try:
             with (self._folder / "log").open("ab") as log:
-                self._process = launch(site, log, theirs)
+                self._process = _launch(site, hash_seed, log, theirs)
         except BaseException:
             os.close(ours)
             raise
@@ -84,6 +65,7 @@ class Worker:
             os.close(theirs)
         guard.watch(self._process.pid)
         self._closed = False
+        self._traces: list[Event] = []
         self._limit: float | None = None
         # Threads, because Windows cannot wait for a pipe with a time limit.
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
@@ -101,8 +83,12 @@ class Worker:
             self._asked = time.monotonic()
             self._limit = event["seconds"]
             return
+        if event["event"] == "trace":
+            self._traces.append(event)
+            return
         if event["event"] in ("collected", "done"):
             self._limit = None
+            event["traces"], self._traces = self._traces, []
         self._events.put(event)
 
     def send(self, **order: object) -> None:

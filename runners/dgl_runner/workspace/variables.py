@@ -50,25 +50,29 @@ def job_variables(
     venv: bool,
     *,
     execute: Execute = _execute,
+    venv_folder: Path | None = None,
 ) -> dict[str, str]:
     """The full environment of a job's commands. Raises `SetupError`.
 
     Each call makes a folder of its own in `scratch`, which holds `python` or the virtual environment.
     Where `python` is None, the commands run in an image, which has its own or none.
+    `venv_folder` is a place for the virtual environment instead, and may hold one already.
     """
     given = {**inherited, **variables, "WORKSPACE": str(workspace.absolute())}
     result = {system.variable_name(name): value for name, value in given.items()}
     interpreter = find_interpreter(python) if python else Path("python3")
     # The same path in every job, since a cached build folder remembers where Python was.
     names = (scratch.absolute() / f"python-{number}" for number in itertools.count(1))
-    folder = next(name for name in names if not os.path.lexists(name))
+    folder = venv_folder or next(name for name in names if not os.path.lexists(name))
+    is_made = folder.exists()
     if python:
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
     first = []
-    if venv:
+    if venv and not is_made:
         code, output = execute([str(interpreter), "-m", "venv", str(folder)], scratch, dict(inherited))
         if code != 0:
             raise SetupError(f"{interpreter} could not make a virtual environment: {output.strip()[-1000:]}")
+    if venv:
         result["VIRTUAL_ENV"] = str(folder)
         first = [folder / system.VENV_SCRIPTS]
     elif python:

@@ -44,8 +44,7 @@ def build_finished(change: Change, build: Build) -> None:
         _restore_others_statuses(change, build)
     if not build.pull:
         return
-    # A comparison is its build's first job. A bisection's later ones are told as its steps.
-    compared = select(BenchmarkRecord).where(BenchmarkRecord.job_id.in_(job.id for job in build.jobs[:1]))
+    compared = select(BenchmarkRecord).where(BenchmarkRecord.job_id.in_(job.id for job in build.comparisons))
     benchmarks = session.scalars(compared).all()
     marker = _sticky_marker(change, build)
     earlier = select(Build).filter_by(pull_id=build.pull_id, command=build.command).where(Build.id < build.id)
@@ -73,7 +72,9 @@ def _build_status(change: Change, build: Build) -> None:
         )
         latest = {other.command: other for other in change.session.scalars(alike.order_by(Build.id))}.values()
         failed = [other for other in latest if other.status == "failed" or other.reason == "not_compared"]
-        build = [*failed, *(other for other in latest if other.status in UNFINISHED), build][0]
+        unfinished = [other for other in latest if other.status in UNFINISHED]
+        whole = [other for other in latest if build.is_partial and not other.is_partial]
+        build = [*failed, *unfinished, *sorted(whole, key=lambda other: -other.id), build][0]
     outbox.status(change, build.repo, statuses.of_build(build, change.bot.links))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from dgl_bot.bot import Change
-from dgl_bot.builds import announcements
+from dgl_bot.builds import announcements, verdicts
 from dgl_bot.builds.courses import course_of
 from dgl_bot.reports import causes
 from dgl_bot.scheduling import capacity, queue
@@ -106,7 +106,22 @@ def report(change: Change, attempt: Attempt, result: Result) -> None:
 
 
 def time_out(change: Change, job: Job) -> None:
-    _settle(change, job, "failed", "timeout", causes.stage_timed_out(job.timeout))
+    if verdicts.has_begun(change.session, job):
+        # Its rows say what was left out, and the build's status follows from them.
+        verdicts.conclude(change.session, job, change.now, unfinished=causes.TIME_RAN_OUT)
+        _settle(change, job, "succeeded", None, "")
+    else:
+        _settle(change, job, "failed", "timeout", causes.stage_timed_out(job.timeout))
+
+
+def outrun(change: Change, build: Build, timeout: float) -> None:
+    """The build's time is up. If only comparisons were in progress, it ends by their verdicts."""
+    unfinished = [job for job in build.jobs if job.status in UNFINISHED]
+    if all(verdicts.has_begun(change.session, job) for job in unfinished):
+        for job in unfinished:
+            time_out(change, job)
+    else:
+        finish(change, build, "overrun", "timeout", causes.build_timed_out(timeout))
 
 
 def give_up(change: Change, job: Job, reason: Reason, message: str) -> None:
@@ -184,6 +199,8 @@ def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None,
     for attempt in job.attempts:
         if attempt.status == "running":
             _end_attempt(change, attempt, "stopped")
+    if job.is_comparison and job.attempts:
+        verdicts.conclude(change.session, job, change.now, unfinished=causes.RUN_ENDED)
     job.status, job.reason, job.message, job.finished_at = status, reason, message, change.now
     announcements.job_status(change, job)
 

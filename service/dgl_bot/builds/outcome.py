@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.analysis import headline
-from dgl_bot.store.models import BenchmarkRecord, Build, BuildStatus, Reason
+from dgl_bot.builds import verdicts
+from dgl_bot.store.models import Build, BuildStatus, Reason
 
 
 class Outcome(NamedTuple):
@@ -18,14 +18,13 @@ class Outcome(NamedTuple):
 def of_stages(session: Session, build: Build) -> Outcome:
     """Also notes on the build what its status line needs."""
     jobs = [job for job in build.jobs if job.side == "head"]
-    rows = []
-    if build.traits.compares:
-        verdicts = select(BenchmarkRecord.suite, BenchmarkRecord.verdict).filter_by(job_id=build.jobs[0].id)
-        rows = [(suite, verdict) for suite, verdict in session.execute(verdicts)]
+    rows = verdicts.of_build(session, build) if build.comparisons else []
     build.slower_count = sum(verdict == "slower" for _, verdict in rows)
     if failed := next((job for job in jobs if job.status == "failed"), None):
         build.failed_stage = failed.name
         return Outcome("failed")
     if broken := next((job for job in jobs if job.status == "error"), None):
         return Outcome("error", broken.reason or "stage_error", broken.message)
+    if any(verdict == "failed" for _, verdict in rows):  # of a comparison that was cut short
+        build.failed_stage = build.comparisons[0].name
     return Outcome(*headline.choose(rows, build.must_not_regress))

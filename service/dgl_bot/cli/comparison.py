@@ -28,6 +28,9 @@ def compare(
     tests: Annotated[
         str, typer.Option(help="Suites, parts of names or regular expressions, with commas.")
     ] = "all",
+    affected: Annotated[
+        bool, typer.Option("--affected", help="Time only what the change can reach.")
+    ] = False,
     list_only: Annotated[bool, typer.Option("--list", help="Only list the selected benchmarks.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     kind: Annotated[
@@ -46,26 +49,26 @@ def compare(
     from dgl_bot.reports import benchmarks
     from dgl_bot.reports.statuses import status_line
     from dgl_bot.tools.compare import copies, revisions, suites
+    from dgl_bot.tools.compare.progress_bar import display
     from dgl_bot.tools.compare.run import as_build, planned
     from dgl_runner.measure import driver
     from dgl_runner.measure.plan import MeasureError
 
-    def say(line: str) -> None:
-        print(line, file=sys.stderr)
-
-    with failing_on(MeasureError):
+    with failing_on(MeasureError), display(plain) as (say, show):
         root = suites.repository_root()
         pipeline = suites.pipeline_for(root, kind, path, run, imports or [])
         work = suites.select_work(pipeline, selection(tests))
+        work.affected = affected
         with planned(root, revisions.resolve(root, base, head, say), work, say) as plan:
             if list_only:
-                _list(*driver.list_benchmarks(plan, say), as_json)
-                return
-            result = driver.compare(plan, say)
-        errors = [
-            row.message for row in result.benchmarks if row.verdict in ("failed", "broken", "not_compared")
-        ]
-        ignored = copies.ignored_files_named(root, [result.message, *errors])
+                listed = driver.list_benchmarks(plan, say)
+            else:
+                result = driver.compare(plan, say, show)
+    if list_only:
+        _list(*listed, as_json)
+        return
+    errors = [row.message for row in result.benchmarks if row.verdict in ("failed", "broken", "not_compared")]
+    ignored = copies.ignored_files_named(root, [result.message, *errors])
     build = as_build(result, pipeline)
     if as_json:
         facts = {"base": plan.base.commit, "status": build.status, "reason": build.reason}
@@ -73,7 +76,7 @@ def compare(
     elif result.benchmarks:
         print(plain(benchmarks.in_terminal(result.benchmarks, status_line(build))), flush=True)
     for name in ignored[:_MOST_HINTS]:
-        say(f"git ignores {name}, so neither side has it. Make it in the suite's `setup`.")
+        print(f"git ignores {name}, so neither side has it. Make it in the suite's `setup`.", file=sys.stderr)
     if build.status != "succeeded":
         fail(_WHY_NOT.get(build.reason) or result.message)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from dgl_bot.commands.model import Bisect, Cancel, Ci, Invalid, Parsed, Run
+from dgl_bot.commands.model import Bench, Bisect, Cancel, Ci, Invalid, Parsed, Run
 from dgl_bot.commands.words import Word, selection
 
 SHA = re.compile(r"[0-9a-f]{7,64}")
@@ -17,6 +17,22 @@ def ci(words: list[Word]) -> Parsed:
 
 def run(words: list[Word]) -> Parsed:
     return _comparison(Run, words, default_tests=("all",))
+
+
+def bench(words: list[Word]) -> Parsed:
+    texts = [word.text for word in words]
+    at = next((index for index, text in enumerate(texts[:2]) if text.lower() == "on"), len(texts))
+    before, after = texts[:at], texts[at + 1 :]
+    if extra := [*before[1:], *after[1:]]:
+        return Invalid("extra_words", " ".join(extra), "bench")
+    if at < len(texts) and not any(after):
+        return Invalid("no_instance", verb="bench")
+    tests = selection(before[0]) if before else Bench.tests
+    return (
+        Bench(after[0].lower() if after else Bench.instance, tests)
+        if tests
+        else Invalid("no_tests", verb="bench")
+    )
 
 
 def bisect(words: list[Word]) -> Parsed:

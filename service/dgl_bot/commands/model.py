@@ -22,6 +22,13 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Bench:
+    verb: ClassVar = "bench"
+    instance: str = "cpu"
+    tests: tuple[str, ...] = ("all",)
+
+
+@dataclass(frozen=True)
 class Bisect:
     verb: ClassVar = "bisect"
     instance: str
@@ -73,7 +80,7 @@ class Invalid:
     """The command that was probably meant."""
 
 
-Command = Ci | Run | Bisect | Retry | Cancel | Bare
+Command = Ci | Run | Bench | Bisect | Retry | Cancel | Bare
 Parsed = Command | Invalid
 
 

@@ -16,7 +16,7 @@ class Instance(Section):
     labels: Labels = Field(default=[])
     """The labels of its runners. For a machine on demand they follow from its type or resources."""
     env: Env = Field(default={})
-    """Variables for `run` and `bisect`, over the pipeline's own."""
+    """Variables for `run`, `bench` and `bisect`, over the pipeline's own."""
     kubernetes: KubernetesSettings | None = None
     """Starts a Kubernetes Job for each job."""
     ec2: Ec2Settings | None = None
@@ -58,6 +58,10 @@ class Instance(Section):
     def on_demand(self) -> bool:
         """Whether each of its jobs gets a machine of its own, in place of a standing runner."""
         return self.engine is not None
+
+    @property
+    def is_open_to_ci(self) -> bool:
+        return self.ci or not self.on_demand
 
 
 def _labels_of(engine: KubernetesSettings | Ec2Settings) -> list[str]:

@@ -35,7 +35,7 @@ from dgl_bot.config.fields import (
 from dgl_bot.config.history import History
 from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, Patterns, path_filter
 from dgl_bot.config.secrets import MAX_SECRETS, SecretName
-from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, StageWork
+from dgl_runner.protocol import MAX_SHARDS, BenchmarkSuite, BenchmarkWork, StageWork
 from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.text import parse_size
 
@@ -213,6 +213,8 @@ class Suite(_Runnable):
     """True, false, or the benchmarks whose value should be high."""
     budget: Duration | None = None
     """A time after which the verdicts reached so far are given."""
+    shards: int = Field(default=1, ge=1, le=MAX_SHARDS)
+    """Spreads the suite over at most so many runners at once."""
     fail_on_regression: bool = False
     """A slowdown fails the commit status."""
     history: History | None = None
@@ -223,7 +225,7 @@ class Suite(_Runnable):
         for_benchmarks = Suite.model_fields.keys() - _Runnable.model_fields.keys() - {"kind"}
         if kind := SUITE_KINDS.get(self.kind):
             of_some_kinds = {key for each in SUITE_KINDS.values() for key in each.keys}
-            required, foreign = kind.required, {"junit", "cache"} | of_some_kinds - {*kind.keys}
+            required, foreign = kind.required, {"junit"} | of_some_kinds - {*kind.keys}
         else:
             required, foreign = "run", for_benchmarks
         if not getattr(self, required):

@@ -1,8 +1,10 @@
 """What a runner is told about a job that it has claimed."""
 
 from pydantic import TypeAdapter
+from sqlalchemy.orm import object_session
 
 from dgl_bot.bot import Bot
+from dgl_bot.builds import verdicts
 from dgl_bot.scheduling import job_access
 from dgl_bot.scheduling.eligibility import wants_gpu
 from dgl_bot.store.models import Attempt, Job
@@ -15,9 +17,15 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
     job, build = attempt.job, attempt.job.build
     work = _WORK.validate_python(job.work)
     variables = {"CI": "true", "BUILD_ID": str(build.number)}
+    seconds = None
     if isinstance(work, StageWork):
         work.receives = list(received_artifacts(job))
         variables |= {"DGL_SIDE": job.side} if build.traits.has_sides else {}
+    else:
+        session = object_session(job)
+        assert session
+        work.settled = verdicts.settled(session, job) if len(job.attempts) > 1 else []
+        seconds = build.timeout and max(1, build.timeout - build.seconds_used(bot.clock()))
     subject = f"{build.repo}#{build.pull.number}" if build.pull else f"{build.repo} {build.base_ref}"
     # `can_take` has seen to the token already. The settings may have changed since, if a claim is repeated.
     secrets = {} if attempt.runner.token.untrusted else job_access.secrets_for(bot.settings, job)
@@ -35,6 +43,7 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
         ),
         variables=variables,
         timeout=job.timeout,
+        build_seconds=seconds,
         work=work,
         secrets=secrets,
         cache=job_access.cache_for(job, list(secrets)),

@@ -11,7 +11,7 @@ from dgl_bot.analysis.changed_files import ChangedFiles
 from dgl_bot.analysis.failures import FAILING
 from dgl_bot.analysis.log_excerpt import TAIL_BYTES, error_excerpt
 from dgl_bot.bot import Bot
-from dgl_bot.builds import lifecycle
+from dgl_bot.builds import lifecycle, verdicts
 from dgl_bot.dispatch import results
 from dgl_bot.git import GitError
 from dgl_bot.mirrors.mirror import MergeError
@@ -21,7 +21,7 @@ from dgl_bot.store.database import retried
 from dgl_bot.store.logs import chunks
 from dgl_bot.store.models import Attempt, Build, Job, LogChunk, Runner, Token
 from dgl_bot.store.wakeups import build_topic
-from dgl_runner.protocol import MAX_LOG_BYTES, Result
+from dgl_runner.protocol import MAX_LOG_BYTES, Interim, Result
 
 # A machine's token is revoked as a matter of course. Revoking any other cuts its runners off.
 _MAY_SPEAK = select(Runner.id).join(Token).where(Runner.id == Attempt.runner_id)
@@ -109,6 +109,16 @@ def keep_artifacts(bot: Bot, attempt_id: int, archive: Iterable[bytes]) -> None:
         replaced, attempt.artifacts_blob = attempt.artifacts_blob, blob
     if replaced:
         bot.blobs.delete([replaced])
+
+
+@retried
+def keep_interim(bot: Bot, attempt_id: int, news: Interim) -> None:
+    """Raises ValueError."""
+    with bot.change(locks.ROWS) as change:
+        change.lock_attempt(attempt_id)
+        if not (attempt := running(change.session, attempt_id)).job.is_comparison:
+            raise ValueError("Only a comparison has verdicts.")
+        verdicts.keep(change.session, attempt, news)
 
 
 @retried

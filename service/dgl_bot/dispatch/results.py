@@ -5,10 +5,11 @@ from collections import Counter
 from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
-from dgl_bot.analysis import series
 from dgl_bot.analysis.changed_files import ChangedFiles
 from dgl_bot.analysis.failures import FAILING, identity, note_flakes
-from dgl_bot.store.models import BenchmarkRecord, CaseRecord, Job, SampleRecord
+from dgl_bot.builds import verdicts
+from dgl_bot.reports import causes
+from dgl_bot.store.models import CaseRecord, Job
 from dgl_runner.protocol import Result
 
 
@@ -16,10 +17,9 @@ def record(session: Session, job: Job, result: Result, changed: ChangedFiles, no
     _record_tests(session, job, result, changed)
     if result.tests:
         note_flakes(session, job, now)
-    if result.benchmarks:
-        if job is job.build.jobs[0]:  # not a step of a bisection
-            job.build.verdict_counts = dict(Counter(row.verdict for row in result.benchmarks))
-        series.record(session, job, _record_benchmarks(session, job, result), now)
+    if job.is_comparison and result.outcome != "timeout":  # `lifecycle.time_out` sees to that
+        unfinished = causes.RUN_ENDED if result.outcome == "error" else ""
+        verdicts.conclude(session, job, now, result.benchmarks, unfinished)
 
 
 def _record_tests(session: Session, job: Job, result: Result, changed: ChangedFiles) -> None:
@@ -36,16 +36,3 @@ def _record_tests(session: Session, job: Job, result: Result, changed: ChangedFi
     ]
     if rows:
         session.execute(insert(CaseRecord).execution_options(render_nulls=True), rows)
-
-
-def _record_benchmarks(session: Session, job: Job, result: Result) -> list[BenchmarkRecord]:
-    rows = [
-        BenchmarkRecord(
-            **benchmark.model_dump(exclude={"samples"}),
-            job_id=job.id,
-            samples=[SampleRecord(base=pair.base, head=pair.head) for pair in benchmark.samples],
-        )
-        for benchmark in result.benchmarks
-    ]
-    session.add_all(rows)
-    return rows

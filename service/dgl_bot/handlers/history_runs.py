@@ -142,13 +142,14 @@ def _add_job(
 ) -> None:
     with bot.db.read() as session:
         instance = Offer.read(session, bot.settings, build.repo).resolve(name)
-    if instance is None or (instance.on_demand and not instance.ci):
+    if instance is None or not instance.is_open_to_ci:
         raise UnbuildableError("bad_pipeline", causes.history_instance(name, exists=instance is not None))
     if unfit := [
         suite for suite in suites if not set(pipeline.suites[suite].runs_on) <= set(instance.labels)
     ]:
         raise UnbuildableError("bad_pipeline", causes.history_unfit(unfit[0], name))
     base = sources.at(build.base_sha or build.sha)
-    regression.add_jobs(build, pipeline, tuple(suites), instance, sources.at(build.sha), base)
-    comparison = build.jobs[0]  # only a suite of benchmarks has a history
-    comparison.work = comparison.work | {"broken_fails": True}
+    regression.add_jobs(
+        build, pipeline, tuple(suites), instance, sources.at(build.sha), base, broken_fails=True
+    )
+    build.is_partial = False  # On the default branch no merge waits for the status.

@@ -6,7 +6,7 @@ from sqlalchemy import Select, select
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
-from dgl_bot.commands.model import Bisect, Ci, Retry, Run
+from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
 from dgl_bot.config.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.handlers import permissions
@@ -21,7 +21,7 @@ from dgl_bot.scheduling.capacity import Offer
 from dgl_bot.store import locks
 from dgl_bot.store.models import Bisection, Build, Pull
 
-Starting = Ci | Run | Bisect | Retry
+Starting = Ci | Run | Bench | Bisect | Retry
 
 
 class UnnamedCommitError(DeclinedError):
@@ -71,7 +71,7 @@ def plan(request: Request, command: Starting, sha: str | None = None) -> Planned
     match command:
         case Ci():
             planned = Planned(_ci(request, sha))
-        case Run():
+        case Run() | Bench():
             planned = Planned(_run(request, command, sha))
         case Bisect():
             planned = _bisect(request, command)
@@ -113,7 +113,7 @@ def _instance(request: Request, name: str) -> Instance:
     raise DeclinedError(replies.unknown_instance(name, list(offer.instances), offer.labels))
 
 
-def _run(request: Request, command: Run, sha: str | None) -> Build:
+def _run(request: Request, command: Run | Bench, sha: str | None) -> Build:
     instance = _instance(request, command.instance)
     trusted = _check_approval(request, sha, for_run=True)
     return plan_run(Sources(request.bot, request.repo), request.now, trusted, command, instance)

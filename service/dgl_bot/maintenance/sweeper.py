@@ -76,7 +76,7 @@ def _tend(bot: Bot, build_id: int) -> None:
         if build.status not in UNFINISHED:
             return
         if build.timeout and _overruns(build, change.now):
-            lifecycle.finish(change, build, "overrun", "timeout", causes.build_timed_out(build.timeout))
+            lifecycle.outrun(change, build, build.timeout)
         else:
             lifecycle.check_runners(change, build)
 
@@ -91,10 +91,4 @@ def _end_if_lapsed(change: Change, attempt: Attempt) -> None:
 
 
 def _overruns(build: Build, now: float) -> bool:
-    """Only the time for which at least one stage was on a runner counts, and not that in the queue."""
-    attempts = (attempt for job in build.jobs for attempt in job.attempts)
-    total = reached = 0.0
-    for start, end in sorted((attempt.started_at, attempt.finished_at or now) for attempt in attempts):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return build.timeout is not None and total > build.timeout
+    return build.timeout is not None and build.seconds_used(now) > build.timeout

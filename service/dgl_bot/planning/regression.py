@@ -1,8 +1,8 @@
-"""Planning the build that a `run` command asks for."""
+"""Planning the build that a `run` or `bench` command asks for."""
 
 import json
 
-from dgl_bot.commands.model import Run
+from dgl_bot.commands.model import Bench, Run
 from dgl_bot.config.instances import Instance
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import PullRequest
@@ -15,12 +15,14 @@ from dgl_bot.store.models import BASE_SUFFIX, Build, Job
 BENCHMARK_STAGE = "Benchmark comparison"
 
 
-def plan_run(sources: Sources, pull: PullRequest, trusted: bool, run: Run, instance: Instance) -> Build:
+def plan_run(
+    sources: Sources, pull: PullRequest, trusted: bool, run: Run | Bench, instance: Instance
+) -> Build:
     sources.fetch_head(pull)
-    base_ref, base_sha, is_branch = resolve(sources, run.branch or pull.base_ref)
+    base_ref, base_sha, is_branch = resolve(sources, (isinstance(run, Run) and run.branch) or pull.base_ref)
     build = sources.new_build(
         kind="regression",
-        command=json.dumps(["run", run.instance, sorted(run.tests), base_ref]),
+        command=json.dumps([run.verb, run.instance, sorted(run.tests), base_ref]),
         sha=pull.head_sha,
         base_ref=base_ref,
         base_sha=base_sha,
@@ -32,7 +34,9 @@ def plan_run(sources: Sources, pull: PullRequest, trusted: bool, run: Run, insta
         tested = sources.merge(base_ref, base_sha, pull.head_sha) if against_target else pull.head_sha
         pipeline = sources.pipeline(tested if trusted else sources.tip(pull.base_ref))
         build.tested_sha, build.timeout = tested, pipeline.timeout
-        add_jobs(build, pipeline, run.tests, instance, sources.at(tested), sources.at(base_sha))
+        head, base = sources.at(tested), sources.at(base_sha)
+        add_jobs(build, pipeline, run.tests, instance, head, base, affected=isinstance(run, Bench))
+        build.is_partial |= not against_target
     return build
 
 
@@ -58,7 +62,9 @@ def add_jobs(
     instance: Instance,
     head: dict[str, str],
     base: dict[str, str],
+    **options: bool,
 ) -> None:
+    """`options` are fields of `BenchmarkWork`."""
     given, labels = str(build.instance), sorted(set(instance.labels))
     fitting = [name for name, suite in pipeline.suites.items() if set(suite.runs_on) <= set(labels)]
     named, patterns = pipeline.split_selection(tests)
@@ -69,13 +75,18 @@ def add_jobs(
         build.suites_left_out = [name for name in pipeline.suites if name not in fitting]
     if not fitting:
         raise DeclinedError(replies.no_suites(given, list(pipeline.suites)))
+    build.is_partial = not set(fitting) <= set(named)
 
     def add(name: str, **columns: object) -> None:
         machine = given if instance.on_demand else None
         build.jobs.append(Job(name=name, labels=labels, instance=machine, status="waiting", **columns))
 
     if work := pipeline.benchmark_work(fitting, named, patterns, instance.env):
-        add(BENCHMARK_STAGE, timeout=job_timeout(pipeline), work=work.model_dump(), **head)
+        work = work.model_copy(update=options)
+        shards = (work.on_one_machine() if build.traits.has_steps else work).in_shards()
+        for number, shard in enumerate(shards, 1):
+            name = f"{BENCHMARK_STAGE} ({number} of {len(shards)})" if shards[1:] else BENCHMARK_STAGE
+            add(name, timeout=job_timeout(pipeline), work=shard.model_dump(), **head)
         build.must_not_regress = [name for name in fitting if pipeline.suites[name].fail_on_regression]
     elif patterns:
         raise DeclinedError(replies.nothing_matches(patterns[0], list(pipeline.suites)))

@@ -20,6 +20,7 @@ HEADER = ("Benchmark", "Base", "Head", "Change", "Interval", "Verdict")
 _NOTABLE = ("slower", "failed", "faster")
 _MAX_ROWS = 50
 _MAX_MESSAGES = 5
+_MAX_CHOICES = 10
 _MAX_NAMES = 3
 _SHORT_MESSAGE = 200
 _LEADS: dict[Verdict, str] = {
@@ -30,11 +31,14 @@ _LEADS: dict[Verdict, str] = {
     **dict.fromkeys(("slower", "faster", "unchanged"), "Note"),
 }
 """The verdicts whose messages are shown, and what introduces them."""
+REACHES_NONE = "The change reaches no benchmark"
 _EXCLUDE = "A suite's `exclude` leaves out the benchmarks that cannot run here."
 
 
 def summary(rows: Sequence[Row]) -> str:
     counts = Counter(row.verdict for row in rows)
+    if set(counts) == {"unreached"}:
+        return f"{REACHES_NONE}: {len(rows):,} unreached"
     words = {"unchanged": f"unchanged{_within(rows)}", "not_compared": "not compared"}
     return ", ".join(
         f"{counts[v]:,} {words.get(v, v)}" for v in get_args(Verdict) if counts[v] or v in COMPARED
@@ -78,8 +82,18 @@ def _reasons(rows: Sequence[Row]) -> Iterator[tuple[str, list[str], str]]:
             yield lead, [row.name for row in alike], message
 
 
+def _choices(rows: Sequence[Row]) -> list[tuple[list[str], str]]:
+    """The benchmarks that the change can reach in one way, and how."""
+    found: dict[str, list[str]] = {}
+    for row in worst_first(rows):
+        if row.chosen:
+            found.setdefault(row.chosen, []).append(row.name)
+    return [(names, why) for why, names in found.items()][:_MAX_CHOICES]
+
+
 def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
-    lines = [HEADER, *map(cells, worst_first(rows))]
+    """The unreached are only counted."""
+    lines = [HEADER, *(cells(row) for row in worst_first(rows) if row.verdict != "unreached")]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     notes = [f"\nThe results of {row.name} changed." for row in rows if row.results_changed]
@@ -90,7 +104,9 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
         notes += [f"\n{lead}: {units.listed(names, _MAX_NAMES, str)}", textwrap.indent(message, "  ")]
     if any(row.verdict == "broken" for row in rows):
         notes.append(f"\n{_EXCLUDE}")
-    return "\n".join([*table, *notes, "", status, f"{summary(rows)}."])
+    for names, why in _choices(rows):
+        notes += [f"\nChosen: {units.listed(names, _MAX_NAMES, str)}", f"  {why}"]
+    return "\n".join([*([*table, *notes, ""] if lines[1:] else []), status, f"{summary(rows)}."])
 
 
 def functions(row: Row) -> list[FunctionTime]:
@@ -111,7 +127,7 @@ def causes(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
 
 
 def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
-    ordered = worst_first(rows)
+    ordered = [row for row in worst_first(rows) if row.verdict != "unreached"]
     notable = [row for row in ordered if row.verdict in _NOTABLE]
     others = ordered[len(notable) :]
     if notable:
@@ -132,6 +148,10 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
             if notable
             else _table(others)
         )
+    if choices := [
+        f"- {md.codes(names, _MAX_NAMES)}: {md.message(why, 400)}" for names, why in _choices(rows)
+    ]:
+        yield md.folded("Why these were timed", "\n".join(choices))
 
 
 def _table(rows: Sequence[BenchmarkRecord]) -> str:

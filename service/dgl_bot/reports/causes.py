@@ -1,5 +1,6 @@
 """Why a build or a stage ended as it did. These are stored: plain text, with names in backticks."""
 
+import math
 from collections.abc import Sequence
 
 from dgl_bot.store.models import Job
@@ -104,3 +105,13 @@ def history_instance(name: str, exists: bool) -> str:
 
 def history_unfit(suite: str, instance: str) -> str:
     return f"The `history` of suite `{suite}` names `{instance}`, which does not offer the suite's `runs_on`."
+
+
+TIME_RAN_OUT = "The build's `timeout` left no time for a verdict."
+RUN_ENDED = "The run ended before it had a verdict."
+
+
+def unmeasured(why: str, seconds_left: float | None) -> str:
+    return (
+        f"{why}\nThe rest would take about {duration(math.ceil(seconds_left))} more." if seconds_left else why
+    )

@@ -4,7 +4,7 @@ import math
 
 _VERDICTS = (
     *("slower", "failed", "faster", "not_compared", "broken"),
-    *("inconclusive", "new", "removed", "skipped", "unchanged"),
+    *("inconclusive", "new", "removed", "skipped", "unchanged", "unreached"),
 )
 
 

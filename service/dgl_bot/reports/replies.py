@@ -155,3 +155,7 @@ def gave_up(name: str, cause: str | None) -> str:
 def delayed(cause: str) -> str:
     opening = "This pull request is held up, because the repository cannot be fetched. The bot keeps trying."
     return md.paragraphs([opening, md.block(cause, 1000)])
+
+
+def instance_for_admins(instance: str) -> str:
+    return f"Only an admin can use {md.code(instance)}, since CI may not start its machines."

@@ -39,8 +39,8 @@ def result(
     explained = [md.explanation(build.message), _outdated(build), *search]
     # A bisection's steps may fail, and it tells of them itself.
     troubled = [job for job in build.stages if job.status in ("failed", "error") and job.side == "head"]
-    if any(row.verdict == "failed" for row in benchmarks):
-        troubled = [job for job in troubled if job.id != benchmarks[0].job_id]  # its rows say why
+    explained_by_rows = {row.job_id for row in benchmarks if row.verdict == "failed"}
+    troubled = [job for job in troubled if job.id not in explained_by_rows]
     parts = chain(
         opening,
         explained + counted if build.traits.has_steps else counted + explained,

@@ -27,8 +27,9 @@ def benchmarks_csv(rows: Iterable[tuple[str, BenchmarkRecord]]) -> bytes:
     text = io.StringIO()
     # Quoting all text keeps a cell whole where the spreadsheet splits at semicolons.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow((*_COLUMNS, "stage"))
+    writer.writerow((*_COLUMNS, "stage", "chosen"))
     writer.writerows(
-        [_cell(value) for value in (*(getattr(row, c) for c in _COLUMNS), stage)] for stage, row in rows
+        [_cell(value) for value in (*(getattr(row, c) for c in _COLUMNS), stage, row.chosen)]
+        for stage, row in rows
     )
     return text.getvalue().encode("utf-8-sig")

@@ -6,10 +6,13 @@ from dgl_bot.analysis.headline import share_compared
 from dgl_bot.forges.protocol import CommitStatus, StatusState
 from dgl_bot.links import Links
 from dgl_bot.reports import causes
+from dgl_bot.reports.benchmarks import REACHES_NONE
 from dgl_bot.store.models import UNFINISHED, Build, Job
 
+_CALL_FOR_A_LOOK = ("slower", "not_compared", "broken", "inconclusive", "unreached")
 _CONTEXT = "dgl-bot"
 _WARNING, _NEUTRAL = "\u26a0\ufe0f", "\u26aa\ufe0f"
+_PARTIAL = "Only a run of all suites against the target turns this green."
 CAVEATS = ("slower", "incomplete")
 """The reasons with which a build, whatever its status, must not look like a plain success."""
 ICONS = {
@@ -61,14 +64,19 @@ def of_build(build: Build, links: Links) -> CommitStatus:
     ended = " ".join(filter(None, (_sentence(build, str), _counts(build), _plain(build.message))))
     words = "started." if build.status in UNFINISHED else ended
     description = f"Build {build.number}: {words}".strip()
-    return CommitStatus(build.sha, context, _state(build.status), description, links.report(build.id))
+    state = _state(build.status)
+    if state == "success" and build.is_partial:
+        state, description = "pending", f"{description} {_PARTIAL}"
+    return CommitStatus(build.sha, context, state, description, links.report(build.id))
 
 
 def _counts(build: Build) -> str:
     """Of the verdicts that call for a look, those that its sentence leaves out."""
     told = {"incomplete": "not_compared", "slower": "slower"}.get(build.reason or "")
-    counts = ((build.verdict_counts.get(v), v) for v in ("slower", "not_compared", "broken", "inconclusive"))
+    counts = ((build.verdict_counts.get(v), v) for v in _CALL_FOR_A_LOOK)
     listed = ", ".join(f"{n:,} {verdict.replace('_', ' ')}" for n, verdict in counts if n and verdict != told)
+    if set(build.verdict_counts) == {"unreached"}:
+        return f"{REACHES_NONE}: {listed}."
     return listed and f"{listed}."
 
 

@@ -9,7 +9,7 @@ from scipy.stats import ttest_1samp
 
 from dgl_runner.measure import stats
 from dgl_runner.measure.benchmark import Benchmark
-from dgl_runner.measure.pairs import Turn
+from dgl_runner.measure.turns import Turn
 
 
 def normal(chance):

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import hashlib
 import json
-import math
 import os
 import pickle
 import re
@@ -25,9 +23,8 @@ from .isolation import isolated
 from .outcomes import MAX_UNIT_CHARS, NotMeasured, Value, explain, usable
 from .worker import Worker
 
-_SECONDS_WITH_SETUP = 0.2
-"""How long one side goes on in a pair, where each call needs a set-up of its own."""
-_MOST_SETUPS = 480
+_SLOW_SETUP = 0.001
+"""Seconds. With a slower one, a pair has time for too few calls to time a very short one."""
 _TOO_SHORT = 1e-4
 """Seconds. Just after a set-up, so short a call is lost among cold caches and the reading of the clock."""
 _SETTING = re.compile(r'^(?:[^/\n]*[{,])?\s*"(project|repo_subdir)"\s*:\s*"([^"]*)"', re.MULTILINE)
@@ -123,7 +120,7 @@ class _Run:
         if folder and self._is_cold():  # It may use those files up.
             shutil.rmtree(copy := Path(self._worker.job["scratch"], "cache"), ignore_errors=True)
             folder = shutil.copytree(folder, copy, symlinks=True)
-        return isolated(self._worker, prepared, folder, self._worker.job["seed"])
+        return isolated(self._worker, prepared, folder, self._worker.job["seed"], [benchmark._setup_cache])
 
     def _is_cold(self) -> bool:
         """Whether it asks for a fixed number of calls without a warm-up."""
@@ -151,13 +148,18 @@ class _Run:
             watch.time(benchmark.func, arguments, {}, count)
             return watch
 
+        def prepare() -> None:
+            nonlocal used
+            if used:
+                benchmark.do_teardown()
+                self._set_up()
+            used = False
+
         def each_after_a_set_up(count: int) -> Stopwatch:
             nonlocal used
             watch = Stopwatch(disable_gc=True)
             for _ in range(count):
-                if used:
-                    benchmark.do_teardown()
-                    self._set_up()
+                prepare()
                 used = True
                 calls = min(benchmark.number, _MOST_IN_A_BATCH) if worker.batched else 1
                 watch.time(benchmark.func, arguments, {}, calls)
@@ -174,12 +176,13 @@ class _Run:
             worker.serve(in_a_row)
         else:
             each_after_a_set_up(1)
-            began = now()
-            is_short = each_after_a_set_up(1).wall < _TOO_SHORT
-            batches = is_short and benchmark.number > 1 and self._can_repeat(in_a_row)
-            blocks = math.ceil(_SECONDS_WITH_SETUP / max(now() - began, 1e-6) / 2)
-            note = _DROWNED if is_short and benchmark.number == 0 and blocks < _MOST_SETUPS / 4 else ""
-            worker.serve(each_after_a_set_up, min(2 * blocks, _MOST_SETUPS), note, batches)
+            batches, note = False, ""
+            if worker.warming_up:
+                began = now()
+                is_short = each_after_a_set_up(1).wall < _TOO_SHORT
+                note = _DROWNED if is_short and benchmark.number == 0 and now() - began > _SLOW_SETUP else ""
+                batches = is_short and benchmark.number > 1 and self._can_repeat(in_a_row)
+            worker.serve(each_after_a_set_up, None, note, batches, prepare)
 
     def _can_repeat(self, in_a_row: Callable[[int], object]) -> bool:
         """False if it has used its input up."""
@@ -251,25 +254,24 @@ def _leave_the_checkout(worker: Worker) -> None:
         paths.insert(0, str(Path.cwd()))
     package, offered = Path.cwd() / worker.job["package"], Path(worker.job["scratch"], "packages")
     offer({**worker.job["lent"], package.name: str(package.parent)}, offered)
-    worker.set_variables({"PYTHONPATH": os.pathsep.join([str(offered), *paths])})
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(offered), *paths])
     os.chdir(tempfile.mkdtemp(prefix="work-", dir=worker.job["scratch"]))
 
 
 def main(worker: Worker) -> None:
     job, checkout = worker.job, Path.cwd()
     path = (checkout / job["path"]).resolve()
-    worker.set_variables(_variables_of_asv(checkout, path))
+    os.environ.update(_variables_of_asv(checkout, path))
     _leave_the_checkout(worker)
     try:
-        found = Discovery(checkout / job["package"], path, worker.name)
+        found = Discovery(checkout / job["package"], path, worker)
         cases, problems = found.cases, found.problems
     except NotMeasured as problem:
         cases, problems = {}, {"": problem.fields()}
-    worker.collected(list(cases), problems)
-    # Otherwise a child's first full collection would copy every page that it shares with this process.
-    gc.freeze()
+    worker.collected({name: case.module for name, case in cases.items()}, problems)
     for case in worker.wanted(cases):
-        worker.wait_for_turn()
+        if not worker.wait_for_turn():
+            break
         try:
             if case is None:
                 raise NotMeasured("unready", "It was collected in one process, but not in the next.")

@@ -10,13 +10,14 @@ import itertools
 import math
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from .names import distinct, fit
 from .outcomes import NotMeasured, explain
+from .worker import Worker
 
 _MAX_COMBINATIONS = 100_000
 
@@ -25,6 +26,7 @@ class Case(NamedTuple):
     benchmark: Any
     combination: int | None
     """Which of its parameters' combinations, if it has any."""
+    module: str
 
 
 _STAND_IN = """\
@@ -67,10 +69,10 @@ def _unreadable(error: BaseException) -> dict[str, str]:
 class Discovery:
     """Searches `path`. `package` is the folder around it that is imported as a top-level package."""
 
-    def __init__(self, package: Path, path: Path, stable: Callable[[str], str]) -> None:
+    def __init__(self, package: Path, path: Path, worker: Worker) -> None:
         self.cases: dict[str, Case] = {}
         self.problems: dict[str, dict[str, str]] = {}
-        self._stable = stable
+        self._stable, self._needs = worker.name, worker.needs
         self._seen: set[tuple[str, Any, Any]] = set()
         folder = path if path.is_dir() else path.parent
         self._depth = len(folder.relative_to(package.parent).parts)
@@ -101,7 +103,8 @@ class Discovery:
             return
         yield module
         for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
-            yield from self._modules(inner.name)
+            if self._needs(self._relative(inner.name)):
+                yield from self._modules(inner.name)
 
     def _search(self, module: ModuleType) -> None:
         for name, member in list(vars(module).items()):
@@ -127,15 +130,15 @@ class Discovery:
             benchmark = _get_benchmark(attribute, module, owner, function)
             if benchmark is not None and (name, owner, function) not in self._seen:
                 self._seen.add((name, owner, function))
-                self._add(name, benchmark)
+                self._add(name, benchmark, self._relative(module.__name__))
         except BaseException as error:
             problem = self.problems[fit(str(name))] = _unreadable(error)
             if not isinstance(error, (NotMeasured, NotImplementedError)):
                 problem["message"] = f"Its class or its attributes, such as `params`: {problem['message']}"
 
-    def _add(self, name: str, benchmark: Any) -> None:
+    def _add(self, name: str, benchmark: Any, module: str) -> None:
         if not benchmark.params:
-            self.cases[distinct(self._stable(name), self.cases)] = Case(benchmark, None)
+            self.cases[distinct(self._stable(name), self.cases)] = Case(benchmark, None, module)
             return
         count = math.prod(map(len, benchmark.params))
         if len(self.cases) + count > _MAX_COMBINATIONS:
@@ -143,4 +146,4 @@ class Discovery:
             raise NotMeasured("failed", f"Its `params` make {count:,} combinations; {limit}.")
         for index, texts in enumerate(itertools.product(*benchmark.params)):
             full = self._stable(" ".join(f"{name}[{', '.join(texts)}]".split()))
-            self.cases[distinct(full, self.cases, index)] = Case(benchmark, index)
+            self.cases[distinct(full, self.cases, index)] = Case(benchmark, index, module)

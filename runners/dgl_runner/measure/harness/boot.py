@@ -1,4 +1,4 @@
-"""The script that starts a process in the project's interpreter: `python boot.py ROLE [ARGUMENT]`."""
+"""The script that starts a worker in the project's interpreter: `python boot.py EVENT_PIPE`."""
 
 import importlib
 import importlib.util
@@ -15,7 +15,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(PACKAGE, here / "__init__.py")
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(*sys.argv[2:])
+    importlib.import_module(f"{PACKAGE}.worker").main(sys.argv[1])
 
 
 if __name__ == "__main__":

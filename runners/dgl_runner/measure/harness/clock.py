@@ -17,7 +17,7 @@ if sys.platform == "linux":
 else:
     from . import portable as system
 
-__all__ = ["Stopwatch", "now", "system"]
+__all__ = ["Stopwatch", "busy_clock", "now", "system"]
 
 # Taken before any suite is loaded, and wrapped: freezegun also replaces these functions wherever a module
 # has imported them.
@@ -26,6 +26,11 @@ _process_time, _thread_time = partial(time.process_time), partial(time.thread_ti
 
 _SETTLE_STEP = 0.001
 _SETTLE_STEPS = 20
+
+
+def busy_clock() -> float:
+    """Stands still while this thread waits for a core, so that a busy machine does not get fewer samples."""
+    return now() - (system.scheduling() or (0.0, 0))[0]
 
 
 def _gpu_barrier() -> Callable[[], None] | None:
@@ -47,13 +52,17 @@ class Stopwatch:
 
     wrap: ClassVar[Callable[[Callable[..., Any]], Callable[..., Any]] | None] = None
     """While profiling: puts the profiler around the timed function, and so around none of its set-up."""
+    pauses_tracers: ClassVar[bool] = True
 
-    def __init__(self, disable_gc: bool) -> None:
-        self._disable_gc = disable_gc
+    def __init__(self, disable_gc: bool, held: list[Any] | None = None) -> None:
+        """`held` keeps the result of a sample of one call. The next sample lets go of it, and times that."""
+        self._disable_gc, self._held = disable_gc, held
         self.calls = 0
         self.wall = 0.0
         self.net = 0.0
         """Wall time less the time for which this thread could have run but had no core."""
+        self.slept = 0.0
+        """The part of `net` in which it did not compute."""
         self.others = 0.0
         """CPU time of other threads, and of child processes that have ended."""
         self.net_known = True
@@ -62,7 +71,8 @@ class Stopwatch:
         self, function: Callable[..., Any], args: Any, kwargs: Any, calls: int, keep: bool = False
     ) -> Any:
         """Time so many calls. With `keep`, make one call and return its result."""
-        collecting, tracer, profiler = gc.isenabled(), sys.gettrace(), sys.getprofile()
+        collecting = gc.isenabled()
+        tracer, profiler = (sys.gettrace(), sys.getprofile()) if self.pauses_tracers else (None, None)
         if self._disable_gc:
             gc.disable()
         if tracer or profiler:
@@ -85,10 +95,15 @@ class Stopwatch:
         before = system.scheduling()
         everyone = _process_time() + system.ended_children_seconds()
         own = _thread_time()
+        held = self._held
         start = now()
+        if held:
+            held.clear()
         result = profiled(*args, **kwargs)
         if type(result).__name__ in lazy.KINDS:
             result = self._finish(result, partial(function, *args, **kwargs), further, keep)
+        elif held is not None and calls == 1:
+            held.append(result)
         elif not keep:
             result = None
             for _ in further:
@@ -109,7 +124,9 @@ class Stopwatch:
             # It never slept, so its CPU time is the same figure, and leaves out a hypervisor's share too.
             self.net += min(wall, own)
         else:
-            self.net += min(wall, max(own, wall - (after[0] - before[0])))
+            net = min(wall, max(own, wall - (after[0] - before[0])))
+            self.net += net
+            self.slept += max(0.0, net - own)
         return result
 
     @staticmethod

@@ -102,17 +102,21 @@ def _serve(worker: Worker, runs: _Runs, name: str) -> None:
 def main(worker: Worker) -> None:
     # The check of `imports` must not find what a script that the command starts would not.
     sys.path.remove(str(Path.cwd()))
-    runs, names = _Runs(worker), worker.job["names"]
+    names = worker.job["known_names"]
     try:
         if not names:
             worker.limit(worker.job["timeout"])
-        worker.collected(names or list(runs.get(0)[0]), {})
+        # The run that finds the names is made on both sides at once, and so is no sample.
+        names = names or list(_Runs(worker).get(0)[0])
+        worker.collected(dict.fromkeys(names, ""), {})
     except NotMeasured as problem:
-        worker.collected([], {"": problem.fields()})
-    for name in names:
-        worker.wait_for_turn()
+        worker.collected({}, {"": problem.fields()})
+    runs = _Runs(worker)
+    for name in worker.wanted({name: name for name in names}):
+        if not worker.wait_for_turn():
+            break
         try:
-            _serve(worker, runs, name)
+            _serve(worker, runs, name or "")
             worker.done("passed")
         except NotMeasured as problem:
             worker.done(**problem.fields())

@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,14 @@ def _flush() -> None:
             stream.flush()
 
 
-def _attempt(worker: Worker, work: Callable[[], object], folder: Path, seed: int) -> dict[str, Any]:
+def _attempt(
+    worker: Worker, work: Callable[[], object], folder: Path, seed: int, relied_on: Sequence[Any]
+) -> dict[str, Any]:
     try:
         os.chdir(folder)
         worker.seed(seed)
-        return {"result": work()}
+        with worker.traced(relied_on):
+            return {"result": work()}
     except NotImplementedError as error:
         return NotMeasured("skipped", str(error) or "It raised NotImplementedError.").fields()
     except BaseException as error:
@@ -55,7 +58,9 @@ def _forked(attempt: Callable[[], dict[str, Any]], scratch: Path) -> dict[str, A
     return outcome
 
 
-def isolated(worker: Worker, work: Callable[[], object], folder: Path | None, seed: int) -> Any:
+def isolated(
+    worker: Worker, work: Callable[[], object], folder: Path | None, seed: int, relied_on: Sequence[Any] = ()
+) -> Any:
     """The result of `work`, which must suit JSON. Raises `NotMeasured`.
 
     Where the job forbids forking, the driver starts a worker for each benchmark instead.
@@ -64,7 +69,7 @@ def isolated(worker: Worker, work: Callable[[], object], folder: Path | None, se
     place = folder or Path(tempfile.mkdtemp(prefix="work-", dir=scratch))
 
     def attempt() -> dict[str, Any]:
-        return _attempt(worker, work, place, seed)
+        return _attempt(worker, work, place, seed, relied_on)
 
     outcome = _forked(attempt, scratch) if worker.job["forks"] else attempt()
     os.chdir(before)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import resource
+from collections.abc import Iterator
 from pathlib import Path
 
 _SCHEDSTAT = Path("/proc/thread-self/schedstat")
@@ -63,10 +64,23 @@ def current_core() -> int | None:
         return None
 
 
-def move_to(core: int) -> None:
-    """Move this thread to a core without pinning it there, since new threads would inherit a pin."""
+@contextlib.contextmanager
+def on_core(core: int | None, stay: bool) -> Iterator[None]:
+    """Move this thread to a core. Only with `stay` is it pinned there, since new threads inherit a pin."""
+    allowed = os.sched_getaffinity(0)
+    if core is None or core not in allowed:
+        yield
+        return
+    _allow({core})
+    if not stay:
+        _allow(allowed)
+    try:
+        yield
+    finally:
+        if stay:
+            _allow(allowed)
+
+
+def _allow(cores: set[int]) -> None:
     with contextlib.suppress(OSError):
-        allowed = os.sched_getaffinity(0)
-        if core in allowed:
-            os.sched_setaffinity(0, {core})
-            os.sched_setaffinity(0, allowed)
+        os.sched_setaffinity(0, cores)

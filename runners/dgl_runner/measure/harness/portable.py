@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 
 def scheduling() -> tuple[float, int] | None:
     return None
@@ -27,5 +29,6 @@ def current_core() -> int | None:
     return None
 
 
-def move_to(core: int) -> None:
+def on_core(core: int | None, stay: bool) -> AbstractContextManager[None]:
     """Leave the choice of core to the system."""
+    return nullcontext()

@@ -51,11 +51,15 @@ def _asks_for_fixture(function: Any) -> bool:
     )
 
 
+def _fixtures(item: Any) -> list[Any]:
+    chains = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    return [definition for chain in chains for definition in chain]
+
+
 def _uses_fixture(item: Any) -> bool:
     if any(name in getattr(item, "fixturenames", ()) for name in _NAMES):
         return True
-    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
-    functions = [getattr(item, "function", None), *(each.func for chain in definitions for each in chain)]
+    functions = [getattr(item, "function", None), *(each.func for each in _fixtures(item))]
     return any(map(_asks_for_fixture, functions))
 
 
@@ -130,6 +134,11 @@ class _Plugin:
             whole = isinstance(collector, pytest.Session)
             self._problems[fit("" if whole else self._module(collector.path))] = _explain(report, "unready")
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        is_below = self._folder in collection_path.parents and collection_path.name != "__init__.py"
+        return True if is_below and not self._worker.needs(self._module(collection_path)) else None
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)
 
@@ -172,12 +181,15 @@ class _Plugin:
         items: dict[str, pytest.Item] = {}
         for item in filter(_is_benchmark, dict.fromkeys([*session.items, *self._collected])):
             items[distinct(self._name(item), items)] = item
-        self._worker.collected(list(items), self._problems)
+        self._worker.collected(
+            {name: self._module(item.path) for name, item in items.items()}, self._problems
+        )
 
         wanted, selected = self._worker.wanted(items), set(session.items)
         following = iter([item for item in wanted if item in selected][1:])
         for found in wanted:
-            self._worker.wait_for_turn()
+            if not self._worker.wait_for_turn():
+                break
             if found is None:
                 self._worker.done("unready", "It was collected in one process, but not in the next.")
             elif found not in selected:
@@ -188,7 +200,8 @@ class _Plugin:
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> None:
         self._reports, self._statuses, self._fixture.last = [], [], None
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        with self._worker.traced(each.func for each in _fixtures(item) if each.scope != "function"):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         unusual = [report for report in self._reports if report.failed]
         unusual += [report for report in self._reports if not report.passed]
         if unusual:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -18,15 +19,21 @@ def _ignore(_: float) -> None: ...
 
 def _serve(
     worker: Worker, function: Callable[..., Any], args: Any, kwargs: Any, disable_gc: bool, record: Record
-) -> None:
+) -> list[Any]:
+    """Gives the last call's result, if that was kept."""
+    held: list[Any] = []
+
     def sample(count: int) -> Stopwatch:
-        watch = Stopwatch(disable_gc)
+        watch = Stopwatch(disable_gc, held)
         watch.time(function, args, kwargs, count)
         record(watch.wall / count)
         return watch
 
+    # So that a full collection, which what ran earlier has made due, falls into neither side's few calls.
+    gc.collect()
     sample(1)  # Compiles, loads and fills caches while the other side does the same.
     worker.serve(sample)
+    return held
 
 
 def _last_call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -125,8 +132,8 @@ class Takeover:
         def call(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             self.last, (disable_gc, recorder) = fixture, settings(fixture)
-            _serve(self._worker, function, args, kwargs, disable_gc, recorder(1))
-            return _last_call(function, args, kwargs)
+            held = _serve(self._worker, function, args, kwargs, disable_gc, recorder(1))
+            return held[0] if held else _last_call(function, args, kwargs)
 
         def pedantic(fixture: Any, /, *args: Any, **options: Any) -> Any:
             __tracebackhide__ = True

@@ -1,17 +1,21 @@
 """One side of a pair. It finds a suite's benchmarks, then runs those that it is told to, sample by sample.
 
     driver                          worker
-    the job                         collected {names, problems, origins, ...}
-    for each name in the job:
-      run                           ready {rounds, note, batches}, or done
-      sample {count, core}, often   sample {calls, wall, net, others, core}, or done
+    the job                         collected {modules, problems, origins}
+    the names to run
+    for each of them, until `end`:
+      run {warm_up}                 ready {rounds, note, batches, prepares, core}, or done
+      sample {count, core}, often   sample {calls, wall, net, slept, others, spent, core}, or done
       finish                        done {status, message, digest}
-                                    ended {libraries}
+    end                             ended
 
 A benchmark that reports its own values is `ready {values: true}`, and its samples are
 `{value, unit, cost, wall}`. Before any answer, `limit {seconds}` replaces the time limit until `done`.
 A side that is `ready {batches: true}` can make several calls after one set-up, and does so for
-`sample {batched: true}`. In a job with `profile`, each sample also has a `profile`.
+`sample {batched: true}`. One that `prepares` answers `prepare` with `prepared`, once the set-up of its next
+call is made. With `sample {shared: true}` it stays on `core`, where the other side runs at the same time.
+In a job with `profile`, each sample also has a `profile`. In one with `trace`, `trace` events precede
+`collected` and each `done`.
 
 An adapter is a module with `main(worker)`, which calls the methods of `Worker` in that order.
 """
@@ -20,6 +24,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import gc
 import importlib
 import importlib.util
 import mmap
@@ -27,16 +32,16 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .channel import Channel
-from .clock import Stopwatch, system
-from .libraries import Libraries
+from .clock import Stopwatch, busy_clock, system
 from .names import by_function, stable
 from .outcomes import Value
 from .profiling import Profiler
+from .seeds import Seeds
 
 _T = TypeVar("_T")
 
@@ -67,54 +72,72 @@ class Worker:
     def __init__(self, events: int) -> None:
         self._ballast, self.ballast_bytes = _scramble_memory()
         self._channel = Channel(events)
-        self._import_path = list(sys.path)
-        self._libraries = Libraries()
+        self._seeds = Seeds()
         self._may_serve = False
-        self.batched = False
+        self.batched = self.warming_up = False
         self.job = self._channel.receive()
         self._checkout = Path.cwd()
         # As `python -m` does.
         sys.path.insert(0, str(self._checkout))
         # The same in every process, since parameters drawn at random become part of a benchmark's name.
-        self._libraries.seed(0)
+        self._seeds.seed(0)
+        self._tracer = None
+        if self.job.get("trace"):
+            from .tracing import Tracer
+
+            self._tracer, Stopwatch.pauses_tracers = Tracer(), False
+            self._tracer.start(importing=True)
 
     def name(self, given: str) -> str:
         """As it is on either side."""
         return stable(given, self.job["folders"])
 
+    def needs(self, module: str) -> bool:
+        """Whether a module, or a folder of them, may hold a benchmark that is to run."""
+        wanted = self.job["modules"]
+        return wanted is None or not module or any(f"{each}.".startswith(f"{module}.") for each in wanted)
+
+    def collected(self, modules: Mapping[str, str], problems: dict[str, dict[str, str]]) -> None:
+        """`modules` has each benchmark's. `problems` explains each module that gave no benchmarks."""
+        origins = {package: _origins(package) for package in self.job["packages"]}
+        if self._tracer:
+            self._channel.send("trace", **self._tracer.stop())
+        self._channel.send("collected", modules=modules, problems=problems, origins=origins)
+        # What is loaded by now stays. A collection would only walk through it, and in a fork copy its pages.
+        gc.freeze()
+
     def wanted(self, found: Mapping[str, _T]) -> list[_T | None]:
-        """Those that the job names. One whose name varies, with the time say, is known by its place."""
+        """Those that the driver names. One whose name varies, with the time say, is known by its place."""
         groups = by_function(found)
 
         def find(name: str, place: int, siblings: int) -> _T | None:
             group = groups.get(name.partition("[")[0], [])
             return found.get(name if name in found or len(group) != siblings else group[place])
 
-        return [find(name, *place) for name, place in zip(self.job["names"], self.job["places"])]  # noqa: B905
+        return [find(*each) for each in self._channel.receive().get("names", ())]
 
-    def collected(self, names: list[str], problems: dict[str, dict[str, str]]) -> None:
-        """`problems` has a status and a message for each module that gave no benchmarks."""
-        self._channel.send(
-            "collected",
-            names=names,
-            problems=problems,
-            origins={package: _origins(package) for package in self.job["packages"]},
-            import_path=self._import_path,
-            libraries=self._libraries.report(),
-        )
-
-    def wait_for_turn(self) -> None:
+    def wait_for_turn(self) -> bool:
+        """False if there is to be none."""
         # Any other order was meant for a child that died while it waited.
-        while self._channel.receive()["do"] != "run":
+        while (order := self._channel.receive())["do"] not in ("run", "end"):
             pass
         self.seed(self.job["seed"])
-        self._may_serve = True
+        self._may_serve, self.warming_up = True, order.get("warm_up", False)
+        return bool(order["do"] == "run")
 
     def seed(self, seed: int) -> None:
-        self._libraries.seed(seed)
+        self._seeds.seed(seed)
 
-    def set_variables(self, variables: dict[str, str]) -> None:
-        self._libraries.set_variables(variables)
+    @contextlib.contextmanager
+    def traced(self, relied_on: Iterable[Any] = ()) -> Iterator[None]:
+        """Around a benchmark with its set-up, in the process that runs them."""
+        if self._tracer:
+            self._tracer.start()
+        try:
+            yield
+        finally:
+            if self._tracer:
+                self._channel.send("trace", **self._tracer.stop(relied_on))
 
     def limit(self, seconds: float | None) -> None:
         """Start the time limit anew. None is the suite's own."""
@@ -137,31 +160,41 @@ class Worker:
         rounds: int | None = None,
         note: str = "",
         batches: bool = False,
+        prepare: Callable[[], None] | None = None,
     ) -> None:
         """Take samples until the driver has enough. `rounds` limits the sum of their counts."""
         if not self._may_serve:  # A plugin is running the test again.
             return
         self._may_serve = False
-        self._channel.send("ready", rounds=rounds, note=note, batches=batches)
-        while (order := self._channel.receive())["do"] == "sample":
-            if order["core"] is not None:
-                system.move_to(order["core"])
-            self.batched, profiler = order["batched"], self.profiler()
-            Stopwatch.wrap = profiler.around if profiler else None
+        facts = {"note": note, "batches": batches, "prepares": bool(prepare), "core": system.current_core()}
+        self._channel.send("ready", rounds=rounds, **facts)
+        while (order := self._channel.receive())["do"] != "finish":
+            if order["do"] == "prepare":
+                began = busy_clock()
+                if prepare:
+                    prepare()
+                self._channel.send("prepared", spent=busy_clock() - began)
+            else:
+                self._channel.send("sample", **self._sample(sample, order))
+
+    def _sample(self, sample: Callable[[int], Stopwatch], order: dict[str, Any]) -> dict[str, Any]:
+        self.batched, profiler, began = order["batched"], self.profiler(), busy_clock()
+        Stopwatch.wrap = profiler.around if profiler else None
+        with system.on_core(order["core"], stay=order["shared"]):
             watch = sample(order["count"])
-            Stopwatch.wrap = None
             core = system.current_core()
-            watch.settle()
-            net = watch.net if watch.net_known else None
-            self._channel.send(
-                "sample",
-                calls=watch.calls,
-                wall=watch.wall,
-                net=net,
-                others=watch.others,
-                core=core,
-                profile=profiler and profiler.report(watch.calls),
-            )
+        Stopwatch.wrap = None
+        watch.settle()
+        return {
+            "calls": watch.calls,
+            "wall": watch.wall,
+            "net": watch.net if watch.net_known else None,
+            "slept": watch.slept,
+            "others": watch.others,
+            "spent": busy_clock() - began,
+            "core": core,
+            "profile": profiler and profiler.report(watch.calls),
+        }
 
     def serve_values(self, sample: Callable[[], Value], rounds: int | None = None) -> None:
         """Like `serve`, for a benchmark that reports its own values, one in each sample."""
@@ -173,7 +206,7 @@ class Worker:
         self._channel.send("done", status=status, message=message, digest=digest)
 
     def end(self) -> None:
-        self._channel.send("ended", libraries=self._libraries.report())
+        self._channel.send("ended")
 
 
 def main(events: str) -> None:

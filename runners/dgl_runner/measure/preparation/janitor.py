@@ -19,10 +19,13 @@ _TRIES = 20
 
 
 @contextmanager
-def disposable_folder() -> Iterator[Path]:
-    """It takes this program's temporary files. On Linux, each process started meanwhile ends with it."""
+def disposable_folder(*others: Path) -> Iterator[Path]:
+    """It takes this program's temporary files. On Linux, each process started meanwhile ends with it.
+
+    `others` are removed with it.
+    """
     folder = Path(tempfile.mkdtemp(prefix="dgl-")).resolve()
-    command = [sys.executable, "-P", "-m", __name__, str(folder)]
+    command = [sys.executable, "-P", "-m", __name__, str(folder), *map(str, others)]
     unheard = subprocess.DEVNULL
     with (
         subprocess.Popen(
@@ -37,10 +40,18 @@ def disposable_folder() -> Iterator[Path]:
             tempfile.tempdir = usual
 
 
-def _main(folder: Path) -> None:
+def _main(folder: Path, *others: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows it shares the console
     sys.stdin.buffer.read()
     system.end_strays(folder)
+    for other in others:
+        with suppress(OSError):  # The next program may want that name at once.
+            other = other.rename(other.with_name(folder.name))
+        _clear(other)
+    _clear(folder)
+
+
+def _clear(folder: Path) -> None:
     for _ in range(_TRIES):  # a process that is still ending may hold or add a file
         with suppress(OSError):
             remove(folder)
@@ -49,4 +60,4 @@ def _main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+    _main(*map(Path, sys.argv[1:]))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from dgl_bot.api.access import Caller, Id, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import schemas
-from dgl_bot.commands.model import Bisect, Ci, Retry, Run
+from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
 from dgl_bot.commands.parser import MAX_LINE_CHARS
 from dgl_bot.forges.protocol import ForgeError, NotFoundError
 from dgl_bot.git import GitError
@@ -37,17 +37,32 @@ class NewCi(_NewBuild):
         return Ci() if self.command == "ci" else Retry()
 
 
-class NewRun(_NewBuild):
-    command: Literal["run", "bisect"]
-    instance: _Word
+class _NewComparison(_NewBuild):
     tests: list[_Word] = Field(default=["all"], min_length=1, max_length=100)
     """Suites, parts of benchmarks' names, or regular expressions."""
+
+    def _selection(self) -> tuple[str, ...]:
+        return ("all",) if "all" in map(str.lower, self.tests) else tuple(dict.fromkeys(self.tests))
+
+
+class NewBench(_NewComparison):
+    command: Literal["bench"]
+    instance: _Word = Bench.instance
+
+    def typed(self) -> Starting:
+        return Bench(self.instance.lower(), self._selection())
+
+
+class NewRun(_NewComparison):
+    command: Literal["run", "bisect"]
+    instance: _Word
     branch: _Word | None = None
     """What to compare with. Default: the pull request's target."""
 
     def typed(self) -> Starting:
-        tests = ("all",) if "all" in map(str.lower, self.tests) else tuple(dict.fromkeys(self.tests))
-        return (Run if self.command == "run" else Bisect)(self.instance.lower(), tests, self.branch)
+        return (Run if self.command == "run" else Bisect)(
+            self.instance.lower(), self._selection(), self.branch
+        )
 
 
 @contextmanager
@@ -84,7 +99,7 @@ def start_build(
     owner: str,
     repo: str,
     pull: Id,
-    new: Annotated[NewCi | NewRun, Body(discriminator="command")],
+    new: Annotated[NewCi | NewRun | NewBench, Body(discriminator="command")],
 ) -> schemas.Build:
     """Does what the command does in a comment. The body is an item of what `dgl-bot parse` prints."""
     name = caller.repo(owner, repo)

@@ -80,6 +80,7 @@ _BENCHMARK = {
     "head": 0.0028,
     "message": "",
     "results_changed": False,
+    "chosen": "",
     "profile": [
         {
             "function": "merge",

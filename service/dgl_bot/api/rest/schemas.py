@@ -138,6 +138,8 @@ class Benchmark(Shape):
     """Each side gave one digest of its output throughout, and the two differ."""
     profile: list[FunctionTime]
     """For the worst slowdowns, the functions whose time grew, most first."""
+    chosen: str
+    """In a `bench` run, how the change can reach it."""
     samples: list[PairSamples] | None
     """One entry for each pair of processes, with `?samples=true`."""
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 from anyio import from_thread
@@ -137,13 +137,27 @@ def get_artifacts(bot: TheBot, attempt: AttemptId, artifact_id: Id) -> Streaming
     return StreamingResponse(bot.blobs.stream(blob), media_type="application/gzip")
 
 
-@router.post("/attempts/{attempt_id}/result", status_code=204)
-async def post_result(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    allow_body(request, protocol.MAX_RESULT_BYTES)
+@contextmanager
+def _refusing_bad_results() -> Iterator[None]:
     try:
-        result = await run_in_threadpool(protocol.read_result, await request.body())
+        yield
     except ValidationError as error:
         raise invalid(error) from None
     except ValueError as error:
         raise ApiError(422, "invalid", str(error)) from None
+
+
+@router.post("/attempts/{attempt_id}/interim", status_code=204)
+async def post_interim(bot: TheBot, attempt: AttemptId, request: Request) -> None:
+    allow_body(request, protocol.MAX_RESULT_BYTES)
+    with _refusing_bad_results():
+        news = await run_in_threadpool(protocol.read_interim, await request.body())
+        await run_in_threadpool(attempts.keep_interim, bot, attempt, news)
+
+
+@router.post("/attempts/{attempt_id}/result", status_code=204)
+async def post_result(bot: TheBot, attempt: AttemptId, request: Request) -> None:
+    allow_body(request, protocol.MAX_RESULT_BYTES)
+    with _refusing_bad_results():
+        result = await run_in_threadpool(protocol.read_result, await request.body())
     await run_in_threadpool(attempts.report, bot, attempt, result)

@@ -13,6 +13,7 @@ from dgl_bot.reports import usage
 # In the order in which `help` lists them.
 _NAMES = [
     "ci",
+    "bench",
     "run",
     "bisect",
     "retry",

@@ -5,7 +5,7 @@ from dgl_bot.commands.model import Syntax
 from dgl_bot.handlers.verbs.record import Verb, Who, start
 
 VERB = Verb(
-    Syntax("run", "<instance> [tests] [branch]", arguments.run, mistaken_for=("bench", "benchmark")),
+    Syntax("run", "<instance> [tests] [branch]", arguments.run),
     who=Who.ADMINS,
     help="Compares tests and benchmarks with a branch",
     handle=start,

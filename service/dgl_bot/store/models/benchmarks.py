@@ -28,6 +28,7 @@ class BenchmarkRecord(Table):
     results_changed: Mapped[bool] = mapped_column(default=False)
     profile: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     """Of `protocol.FunctionTime`."""
+    chosen: Mapped[str] = mapped_column(default="")
 
     samples: Mapped[list["SampleRecord"]] = relationship(order_by="SampleRecord.id")
 
@@ -40,6 +41,22 @@ class SampleRecord(Table):
     benchmark_id: Mapped[int] = mapped_column(ForeignKey("benchmark_results.id"), index=True)
     base: Mapped[list[float]] = mapped_column(JSON)
     head: Mapped[list[float]] = mapped_column(JSON)
+
+
+class InterimVerdict(Table):
+    """A benchmark of a comparison that is in progress. When its job ends, it becomes a `BenchmarkRecord`."""
+
+    __tablename__ = "interim_verdicts"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
+    attempt_id: Mapped[int]
+    suite: Mapped[str]
+    name: Mapped[str]
+    verdict: Mapped[Verdict | None]
+    """None while it waits to be measured."""
+    result: Mapped[str]
+    """A `protocol.BenchmarkResult` as JSON."""
+    size: Mapped[int]
 
 
 class HistoryRun(Table):

@@ -133,6 +133,8 @@ class Build(Table):
     instance: Mapped[str | None]
     command: Mapped[str] = mapped_column(default="ci")
     """A newer build of the pull request with the same command overruns this one."""
+    is_partial: Mapped[bool] = mapped_column(default=False)
+    """It takes only part of the suites, or another base than the target, and so cannot clear the head."""
     suites_left_out: Mapped[list[str]] = mapped_column(default=list)
     must_not_regress: Mapped[list[str]] = mapped_column(default=list)
     """The suites with `fail_on_regression`."""
@@ -155,6 +157,20 @@ class Build(Table):
     def stages(self) -> list["Job"]:
         """Its jobs, without the steps of a search."""
         return self.jobs[:1] if self.traits.has_steps else self.jobs
+
+    @property
+    def comparisons(self) -> list["Job"]:
+        """The stages that measure its benchmarks: one, or one for each shard."""
+        return [job for job in self.stages if job.is_comparison]
+
+    def seconds_used(self, now: float) -> float:
+        """The time for which at least one stage was on a runner."""
+        attempts = (attempt for job in self.jobs for attempt in job.attempts)
+        total = reached = 0.0
+        for start, end in sorted((attempt.started_at, attempt.finished_at or now) for attempt in attempts):
+            total += max(0, end - max(start, reached))
+            reached = max(reached, end)
+        return total
 
 
 class Job(Table):
@@ -194,6 +210,8 @@ class Job(Table):
     """By outcome."""
     tests_pruned_at: Mapped[float | None]
     """When retention removed the results that `test_counts` counts."""
+    seconds_left: Mapped[float | None]
+    """How long the rest of a comparison would take, as its runner last said."""
     reused_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
     """The job of an earlier build that holds this one's log, tests and artifacts."""
     unserved_since: Mapped[float | None]
@@ -215,6 +233,10 @@ class Job(Table):
     def executed(self) -> "Job":
         """The job that really ran."""
         return self.reused or self
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.work.get("kind") == "benchmarks"
 
     @property
     def is_confirmation(self) -> bool:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from dgl_bot.store.models import Build
 from dgl_bot.tools.compare import copies
 from dgl_bot.tools.compare.revisions import Revisions
 from dgl_runner.measure.plan import Checkout, Plan
+from dgl_runner.measure.preparation import local_cache
 from dgl_runner.measure.preparation.janitor import disposable_folder
 from dgl_runner.measure.preparation.own_folders import BUILD_CACHES
 from dgl_runner.protocol import BenchmarkWork, Result
@@ -25,7 +26,15 @@ from dgl_runner.protocol import BenchmarkWork, Result
 def planned(root: Path, sides: Revisions, work: BenchmarkWork, say: Callable[[str], None]) -> Iterator[Plan]:
     """Both sides are copies, so measuring never writes into the working tree."""
     say_once = cache(say)
-    with disposable_folder() as folder:
+    with ExitStack() as stack:
+        own = None
+        if any(suite.venv or suite.cache or suite.setup for suite in work.suites):
+            own = stack.enter_context(local_cache.held(root))
+        if own:
+            (own / "setup.log").write_text("")
+        # An environment or a build that is kept remembers where the checkout was.
+        fixed = [own / "work"] if own and any(suite.venv or suite.cache for suite in work.suites) else []
+        folder = [stack.enter_context(disposable_folder(*fixed)), *fixed][-1]
         copies.make(root, folder / "base", sides.base, False, say_once)
         copies.make(root, folder / "head", sides.head, sides.with_working_tree, say_once)
         yield Plan(
@@ -36,6 +45,9 @@ def planned(root: Path, sides: Revisions, work: BenchmarkWork, say: Callable[[st
             scratch=folder / "scratch",
             variables={name: str(folder / name) for name in BUILD_CACHES if os.environ.get(name)},
             inherited=variables_of_no_repository(),
+            setup_log=own and own / "setup.log",
+            kept=own and own / "kept",
+            keeps_environments=True,
         )
 
 

@@ -47,4 +47,4 @@ def select_work(pipeline: Pipeline, items: Sequence[str]) -> BenchmarkWork:
         raise MeasureError(
             "That selects no suite of benchmarks; `compare` does not run suites of kind `tests`."
         )
-    return work
+    return work.on_one_machine()

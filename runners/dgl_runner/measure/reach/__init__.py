@@ -1,0 +1,1 @@
+"""Which benchmarks a change can reach. Whatever is in doubt counts as reached."""
