@@ -2,10 +2,10 @@
 
     python benchmarks/calibration/calibrate.py FOLDER [--machine quiet|loaded] [--runs 40] [--jobs N]
 
-Each run compares two new commits. Eight of nine benchmarks have identical code. The other, a different one
-each time, does 5% more work on the quiet machine, and 10% more on the loaded one, where each core also has a
-busy loop. Runs add up in FOLDER/runs.jsonl, so the command can be stopped and repeated. `asv` must be
-on PATH.
+Each run compares two new commits. Twelve of fourteen benchmarks have identical code. The other two,
+different ones each time, do 5% and 3% more work on the quiet machine, and 10% and 5% more on the loaded one,
+where each core also has a busy loop. Runs add up in FOLDER/runs.jsonl, so the command can be stopped and
+repeated. `asv` must be on PATH.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from typing import Any
 from project import NAMES, Project
 from tools import TOOLS
 
-PLANTED = {"quiet": 5, "loaded": 10}
+PLANTED = {"quiet": (5, 3), "loaded": (10, 5)}
 
 
 @contextmanager
@@ -43,9 +43,11 @@ def busy_loops(count: int) -> Iterator[None]:
 
 
 def one_run(projects: SimpleQueue[Project], machine: str, tool: str, index: int) -> dict[str, Any]:
-    project, planted = projects.get(), NAMES[index % len(NAMES)]
+    project = projects.get()
+    # Each benchmark has its turn, and the quick ones do not all come first.
+    planted = [NAMES[(5 * index + offset) % len(NAMES)] for offset in (0, 7)]
     try:
-        base, head = project.commit({}), project.commit({planted: PLANTED[machine]})
+        base, head = project.commit({}), project.commit(dict(zip(planted, PLANTED[machine], strict=True)))
         if tool == "asv" and not (project.folder / ".asv/env").exists():
             TOOLS[tool](project, base, head)  # makes its environment, which is not to be timed
         began = time.monotonic()
@@ -57,22 +59,25 @@ def one_run(projects: SimpleQueue[Project], machine: str, tool: str, index: int)
 
 
 def table(runs: list[dict[str, Any]]) -> Iterator[str]:
-    yield "| Machine | Tool | Any false alarm | Change caught | Identical code `unchanged` | Wall time |"
+    yield "| Machine | Tool | Any false alarm | Changes caught | Identical code `unchanged` | Wall time |"
     yield "|---|---|---|---|---|---|"
-    for machine, percent in PLANTED.items():
+    for machine, percents in PLANTED.items():
         by_tool = {tool: [r for r in runs if (r["machine"], r["tool"]) == (machine, tool)] for tool in TOOLS}
         # Times come from the rounds that every tool took part in.
         rounds = min((len(own) for own in by_tool.values() if own), default=0)
         for tool, own in by_tool.items():
             if not own:
                 continue
-            same = [[v for name, v in run["verdicts"].items() if name != run["planted"]] for run in own]
+            same = [[v for name, v in run["verdicts"].items() if name not in run["planted"]] for run in own]
             alarms = sum(bool({"slower", "faster"} & set(verdicts)) for verdicts in same)
-            caught = sum(run["verdicts"][run["planted"]] == "slower" for run in own)
+            caught = ", ".join(
+                f"+{percent}% in {sum(run['verdicts'][run['planted'][index]] == 'slower' for run in own)}"
+                for index, percent in enumerate(percents)
+            )
             unchanged = statistics.fmean(verdict == "unchanged" for verdicts in same for verdict in verdicts)
             seconds = statistics.fmean(run["seconds"] for run in own[:rounds])
-            counts = f"{alarms} of {len(own)} | {caught} of {len(own)}"
-            yield f"| {machine}, +{percent}% | {tool} | {counts} | {unchanged:.0%} | {seconds:.0f} s |"
+            counts = f"{alarms} of {len(own)} | {caught}"
+            yield f"| {machine} | {tool} | {counts} | {unchanged:.0%} | {seconds:.0f} s |"
 
 
 def main() -> None:

@@ -4,20 +4,34 @@ import json
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
-NAMES = ("arithmetic", "objects", "dictionary", "sort", "regex", "json", "checksums", "stream", "gather")
+_MODULES = {
+    "workloads": (
+        *("arithmetic", "objects", "dictionary", "sort", "regex", "json", "checksums", "stream", "gather"),
+        *("long_50ms", "long_150ms", "long_500ms"),
+    ),
+    "heavy_workloads": ("memory_bound", "torch_threads"),
+}
+NAMES = tuple(name for names in _MODULES.values() for name in names)
 
 _FILES = {
     "asv_suite/__init__.py": "",
-    "asv_suite/bench.py": "import workloads\n"
-    + "".join(f"\ndef time_{name}():\n    workloads.run({name!r})\n" for name in NAMES),
-    "perf/test_bench.py": "import workloads\n"
-    + "".join(f"\ndef test_{name}(benchmark):\n    benchmark(workloads.run, {name!r})\n" for name in NAMES),
+    **{
+        f"asv_suite/bench_{module}.py": f"import {module}\n"
+        + "".join(f"\ndef time_{name}():\n    {module}.run({name!r})\n" for name in names)
+        for module, names in _MODULES.items()
+    },
+    **{
+        f"perf/test_{module}.py": f"import {module}\n"
+        + "".join(f"\ndef test_{name}(benchmark):\n    benchmark({module}.run, {name!r})\n" for name in names)
+        for module, names in _MODULES.items()
+    },
     ".dgl-bot.yml": json.dumps(
         {
             "env": {"PYTHONPATH": "${WORKSPACE}/src"},
-            "suites": {"bench": {"kind": "asv", "path": "asv_suite", "imports": ["workloads"]}},
+            "suites": {"bench": {"kind": "asv", "path": "asv_suite", "imports": list(_MODULES)}},
         }
     ),
     ".gitignore": ".asv\n.benchmarks\n__pycache__\n",
@@ -28,6 +42,9 @@ _FILES = {
 def _asv_configuration() -> str:
     """Building and installing cost asv next to nothing here, so that its time is that of measuring."""
     site = f"{{env_dir}}/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+    sources = [f"{module}.py" for module in (*_MODULES, "units")]
+    # numpy and torch are this interpreter's.
+    lend = f"/bin/sh -c 'echo {sysconfig.get_path('purelib')} > {site}/lent.pth'"
     return json.dumps(
         {
             "version": 1,
@@ -35,13 +52,12 @@ def _asv_configuration() -> str:
             "repo": ".",
             "branches": ["main"],
             "environment_type": "virtualenv",
-            "matrix": {"req": {"numpy": []}},
             "benchmark_dir": "asv_suite",
             "env_dir": ".asv/env",
             "results_dir": ".asv/results",
             "build_command": [],
-            "install_command": [f"/bin/cp {{build_dir}}/src/workloads.py {{build_dir}}/src/units.py {site}"],
-            "uninstall_command": [f"/bin/rm -rf {site}/workloads.py {site}/units.py {site}/__pycache__"],
+            "install_command": [lend, *(f"/bin/cp {{build_dir}}/src/{name} {site}" for name in sources)],
+            "uninstall_command": [f"/bin/rm -rf {site}/{name}" for name in (*sources, "__pycache__")],
         }
     )
 
@@ -53,7 +69,8 @@ class Project:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
         (folder / "src").mkdir(exist_ok=True)
-        shutil.copy(Path(__file__).with_name("workloads.py"), folder / "src")
+        for module in _MODULES:
+            shutil.copy(Path(__file__).with_name(f"{module}.py"), folder / "src")
         if not (folder / ".git").exists():
             self.git("init", "--quiet", "--initial-branch=main")
 

@@ -39,7 +39,7 @@ def asv(project: Project, base: str, head: str) -> Verdicts:
     shutil.rmtree(project.folder / ".asv/results")
     if not re.search(r"BENCHMARKS NOT SIGNIFICANTLY CHANGED|SOME BENCHMARKS HAVE CHANGED", printed):
         sys.exit(f"asv came to no verdict:\n{printed}")
-    changed = re.findall(r"^\| ([+-]) .*bench\.time_(\w+)", printed, re.MULTILINE)
+    changed = re.findall(r"^\| ([+-]) .*\.time_(\w+)", printed, re.MULTILINE)
     return dict.fromkeys(NAMES, "unchanged") | {n: "slower" if s == "+" else "faster" for s, n in changed}
 
 

@@ -1,4 +1,4 @@
-"""The code under test: nine kinds of work. A call does as many equal units as `units.UNITS` says."""
+"""The code under test: quick and long work. A call does as many equal units as `units.UNITS` says."""
 
 import hashlib
 import json
@@ -51,6 +51,9 @@ _UNIT: dict[str, Callable[[], object]] = {
     "checksums": lambda: (hashlib.sha1(_BYTES).digest(), zlib.crc32(_BYTES)),
     "stream": lambda: _STREAM * 2.0,
     "gather": lambda: _TABLE[_ROWS],
+    "long_50ms": lambda: [_objects() for _ in range(25)],
+    "long_150ms": lambda: [json.loads(json.dumps(_DOCUMENT)) for _ in range(100)],
+    "long_500ms": lambda: [_arithmetic() for _ in range(300)],
 }
 
 

@@ -10,8 +10,6 @@ from dgl_runner.measure.problems import Problem, verdict_for
 from dgl_runner.measure.turns import Pace, Turn
 from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime, PairSamples, Side, Verdict
 
-_FEWEST_TO_GIVE_UP = 9
-"""With fewer pairs, one outlier would make a benchmark look hopeless."""
 _OWN_FILES = "The benchmark's code differs: the head's does not run on the base, so each side ran its own."
 _EITHER_WAY = (
     "Neither its name nor its unit says which way is better, so any change counts as slower. "
@@ -114,7 +112,7 @@ class Benchmark:
             most = stats.CHECKS[-1] if self.leans else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
             if verdict != "inconclusive":
                 self.settle(verdict)
-            elif count >= most or (count >= _FEWEST_TO_GIVE_UP and count + self.pairs_to_go > most):
+            elif count >= most:
                 self.give_up()
 
     def give_up(self) -> None:

@@ -29,7 +29,7 @@ SHARED_SAMPLE_SECONDS = 0.025
 """Long enough for the system to switch between the sides several times."""
 LONG_CALL = 0.008
 """The machine's speed changes within such a call, so two in a row are no match for each other."""
-_DISTORTED = 1.25
+_DISTORTED = 1.3
 """A call that sharing slows by more waits for memory, and the other side's use of the caches would count."""
 _LEAST_SECONDS = 0.08
 _WALL_EFFORT = 3
@@ -164,12 +164,14 @@ class _Sampler:
 
     def _try_sharing(self, pace: Pace, alone: Readings) -> tuple[Pace, Readings]:
         calls = 1 if self._prepares else math.ceil(SHARED_SAMPLE_SECONDS / pace.seconds)
+        usual = fastest(alone)
         for last_try in (False, True):  # The machine itself may have slowed down in between.
             shared = self._sample([calls], shared=True)
-            if self.turn.problems or not _is_distorted(fastest(alone), shared):
-                return replace(pace, calls=calls, seconds=pace.seconds * calls, shared=True), shared
-            if not last_try:
+            if not self.turn.problems and not last_try and _is_distorted(usual, shared):
                 alone = self._sample([1])
+                usual = {side: max(usual[side], seconds) for side, seconds in fastest(alone).items()}
+            if self.turn.problems or not _is_distorted(usual, shared):
+                return replace(pace, calls=calls, seconds=pace.seconds * calls, shared=True), shared
         return pace, alone
 
     def _cover_periodic_cost(self, pace: Pace, readings: Readings) -> tuple[Pace, Readings]:

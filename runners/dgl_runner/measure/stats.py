@@ -194,10 +194,12 @@ def weigh(
             return count == CHECKS[0] or not leans
         if leans:  # The change may be half as large again as it looks.
             return change.reach(alpha, count) < 1.5 * abs(change.centre)
-        return abs(change.centre) / 2 + change.reach(plain_rate, count) < margin
+        if at(0).verdict in _OPPOSITE:  # It may yet lean.
+            return True
+        return count >= USUAL_PAIRS or abs(change.centre) / 2 + change.reach(plain_rate, count) < margin
 
     later = (count for count in (*range(FIRST_CHECK, CHECKS[0]), *CHECKS) if count > len(pairs))
-    needed = next(filter(would_settle, later), 2 * CHECKS[-1])
+    needed = next(filter(would_settle, later), CHECKS[-1])
     return replace(strict, verdict="inconclusive", leans=leans, pairs_needed=needed)
 
 
