@@ -1,6 +1,6 @@
 """How long `compare` takes on a real suite, beside one plain run for each side, and what it catches.
 
-    python benchmarks/real_suites/beside_plain.py CHECKOUT --plain COMMAND [--plant FILE:FUNCTION:BENCHMARK]
+    python -m benchmarks.real_suites.beside_plain CHECKOUT --plain COMMAND [--plant FILE:FUNCTION:BENCHMARK]
 
 COMMAND runs the same benchmarks with their usual tool, in a copy of CHECKOUT. Both tools have their
 environments before the timing starts. Then each run with a plant makes one function, the next of those given,
@@ -13,7 +13,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from checkout import Checkout
+from benchmarks.real_suites.checkout import Checkout
 
 _PLANT = """
 
@@ -39,7 +39,7 @@ def _ten_percent_longer(function):
 def identical(checkout: Checkout, plain: str, tests: str, rounds: int) -> None:
     ratios, verdicts = [], Counter[str]()
     for _ in range(rounds):
-        before, (ours, rows), after = (
+        before, (ours, rows, _), after = (
             checkout.shell(plain),
             checkout.compare("--tests", tests),
             checkout.shell(plain),
@@ -59,7 +59,7 @@ def planted(checkout: Checkout, plants: list[str], tests: str, runs: int) -> Non
         file, function, name = plants[index % len(plants)].split(":", 2)
         with (checkout.folder / file).open("a") as source:
             source.write(_PLANT.format(function))
-        seconds, rows = checkout.compare("--tests", tests)
+        seconds, rows, _ = checkout.compare("--tests", tests)
         checkout.reset()
         [row] = [row for row in rows if row["name"].endswith(name)]
         caught += row["verdict"] == "slower"

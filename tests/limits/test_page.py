@@ -41,6 +41,7 @@ IN_THE_CODE = {
     "The `paths` of all stages": [path_filter.MAX_PATTERNS, path_filter.MAX_PATTERN_CHARS],
     "`args`, as one text": [pipeline.MAX_ARGS_CHARS],
     "`cache`": [pipeline.MAX_CACHED_FOLDERS],
+    "`shards`": [protocol.MAX_SHARDS],
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],
     "A request's address and headers": [limits.MAX_HEAD_BYTES],

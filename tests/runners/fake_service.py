@@ -41,6 +41,7 @@ class Attempt:
     log_at_result: bytes | None = None
     artifacts: bytes | None = None
     result: protocol.Result | None = None
+    interim: list[protocol.Interim] = field(default_factory=list)
     heartbeats: int = 0
     git_bytes: int = 0
     over: threading.Event = field(default_factory=threading.Event)
@@ -137,6 +138,9 @@ class FakeService:
         elif route == "source.tar.gz":
             command = ["git", "archive", "--format=tar.gz", parse_qs(url.query)["commit"][0]]
             answer = 200, subprocess.check_output(command, cwd=self.repository.path)
+        elif route == "interim":
+            attempt.interim.append(protocol.read_interim(body))
+            answer = 204, b""
         elif route == "log":
             answer = self._log(attempt, int(parse_qs(url.query)["offset"][0]), body)
         elif route == "artifacts" and request.command == "GET":

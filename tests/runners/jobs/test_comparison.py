@@ -89,3 +89,27 @@ def test_a_suite_that_cannot_start_costs_no_other_its_verdicts(served, base):
         "The job needs the image lab/ci, and this runner has no Docker.",
     )
     assert [row.name for row in result.benchmarks] == ["plain.size"]
+
+
+def test_verdicts_are_sent_as_they_come_and_outlast_a_hang(served, base):
+    quick = BenchmarkSuite(name="quick", kind="command", path="", run=['echo a 1 s > "$DGL_RESULTS_FILE"'])
+    hangs = quick.model_copy(update={"name": "hangs", "run": ["[ ! -e ran ] || sleep 600; touch ran"]})
+    attempt = served.offer(
+        BenchmarkWork(suites=[quick, hangs], selection=["all"]), base_commit=base, timeout=600
+    )
+    until(lambda: any(news.benchmarks for news in attempt.interim), timeout=60)
+    attempt.over.set()
+    assert attempt.interim[0].pending == [("quick", "quick.a"), ("hangs", "hangs.run")]
+    assert [(row.name, row.verdict) for n in attempt.interim for row in n.benchmarks] == [
+        ("quick.a", "unchanged")
+    ]
+    served.runner.wait_until_clean()
+
+
+def test_a_comparison_ends_by_itself_before_its_build_s_timeout(served, base):
+    slow = BenchmarkSuite(name="slow", kind="command", path="", run=["sleep 1"])
+    result = served.offer(
+        BenchmarkWork(suites=[slow], selection=["all"]), base_commit=base, build_seconds=3
+    ).wait()
+    assert (result.outcome, result.benchmarks[0].verdict) == ("succeeded", "not_compared")
+    assert result.benchmarks[0].message.startswith("The build's `timeout` left no time")

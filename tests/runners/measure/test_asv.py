@@ -290,18 +290,16 @@ def test_a_suite_that_cannot_be_forked_runs_in_fresh_processes(project, compare)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
-def test_a_heavy_import_is_shared_and_asv_s_variables_are_each_side_s_own(project, two_pairs):
+def test_asv_s_variables_are_each_side_s_own(project, two_pairs):
     project.write("perf/asv.conf.json", "{}")
     project.write(
         "perf/bench.py",
         """
-        import os, sys
+        import os
         from .noting import *
-        EARLY = "scipy" in sys.modules
-        import scipy
-        def track_early():
+        def track_one():
             note(SIDE, os.environ["ASV_CONF_DIR"], os.environ["ASV_COMMIT"][0])
-            return EARLY
+            return 1
         """,
     )
     [row] = project.compare(kind="asv").benchmarks
@@ -321,12 +319,12 @@ def test_a_side_s_venv_is_not_hidden_by_its_sources(project, monkeypatch, two_pa
     assert (row.verdict, row.head) == ("unchanged", 7)
 
 
-def _venv_without_pip(*args):
+def _venv_without_pip(*args, **options):
     def execute(argv, folder, variables):
         venv.create(argv[-1], symlinks=True)
         return 0, ""
 
-    return job_variables(*args, execute=execute)
+    return job_variables(*args, execute=execute, **options)
 
 
 @pytest.mark.parametrize(

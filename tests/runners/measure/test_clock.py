@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from dgl_runner.measure.harness import clock, portable
-from dgl_runner.measure.pairs import _seconds_per_call
+from dgl_runner.measure.readings import seconds_per_call
 
 needs_schedstat = pytest.mark.skipif(clock.system.scheduling() is None, reason="no scheduler statistics here")
 
@@ -94,7 +94,7 @@ def test_cuda_is_synchronised_around_the_calls_on_the_devices_in_use(monkeypatch
 )
 def test_both_sides_get_wall_time_when_either_needs_it(head, seconds):
     reading = {"calls": 2, "wall": 3.0, "net": 1.0, "others": 0.0}
-    assert _seconds_per_call({"base": [reading], "head": [reading | head]}) == {
+    assert seconds_per_call({"base": [reading], "head": [reading | head]}) == {
         "base": [seconds],
         "head": [seconds],
     }

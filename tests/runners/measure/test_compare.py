@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dgl_runner.measure import driver
+from dgl_runner.measure import driver, stats
 from dgl_runner.measure.plan import MeasureError
 from tests.runners.measure.project import PLAIN, alive, by_name, verdicts
 
@@ -43,9 +43,8 @@ def test_added_work_is_found_wherever_it_is_done(project):
     row = by_name(result)["test_sleeping"]
     assert 1 < row.low < row.ratio < row.high
     assert row.head / row.base == pytest.approx(row.ratio)
-    assert len(row.samples) in (6, 12, 24)
+    assert len(row.samples) in stats.CHECKS
     assert all(len(pair.base) == len(pair.head) >= 2 for pair in row.samples)
-    assert any(line.startswith("Pair 1 of up to 24: ") and line.endswith(" left.") for line in project.said)
 
 
 def test_each_failure_gets_its_own_verdict_and_spoils_no_other(project, two_pairs, capfd):
@@ -149,7 +148,9 @@ def test_a_spent_budget_leaves_the_rest_not_compared(project):
     result = project.compare(budget=0.001)
     assert result.outcome == "succeeded"
     assert verdicts(result) == {"test_plain": "not_compared", "test_other": "not_compared"}
-    assert result.benchmarks[1].message == "The `budget` was spent after 0 of up to 24 pairs."
+    why, rest = result.benchmarks[1].message.splitlines()
+    assert why == "The suite's `budget` left no time for a verdict."
+    assert rest.startswith("The rest of the suite would take about ")
 
 
 def test_stored_samples_are_bounded(project, two_pairs, monkeypatch):

@@ -94,7 +94,7 @@ def test_a_failed_set_up_is_explained_by_its_error_and_not_by_its_last_line(trip
 
 def test_a_spent_budget_is_named(tripled):
     (row,) = tripled.compare(kind="command", path="", budget=0.01, run=[f"sleep 0.05; {REPORTS}"]).benchmarks
-    assert row.verdict == "not_compared" and "The `budget` was spent" in row.message
+    assert row.verdict == "not_compared" and "`budget` left no time" in row.message
 
 
 def test_a_crash_in_front_of_a_pipe_fails(tripled):

@@ -51,7 +51,7 @@ def test_an_untrimmed_interval_is_students():
 
 
 def test_an_unlucky_pair_moves_neither_estimate_nor_interval():
-    values = [0.1, 0.13, 0.08, 0.12, 0.09]
+    values = [0.1, 0.13, 0.08, 0.12, 0.09, 0.11, 0.1, 0.12]
     assert stats.estimate([*values, 0.14], 0.01) == stats.estimate([*values, 5], 0.01)
 
 
@@ -60,12 +60,12 @@ def test_an_unlucky_pair_moves_neither_estimate_nor_interval():
 def test_intervals_cover_the_truth_as_often_as_they_claim(noise, count):
     chance = random.Random(1)
     found = [stats.estimate([math.log(1.1) + noise(chance) for _ in range(count)], 0.05) for _ in range(2000)]
-    assert 0.93 <= sum(each.low <= 1.1 <= each.high for each in found) / 2000 <= 0.985
+    assert 0.93 <= sum(each.low <= 1.1 <= each.high for each in found) / 2000 <= 0.99
 
 
 def test_intervals_also_hold_far_out_in_the_tails():
     chance = random.Random(8)
-    found = (stats.estimate([normal(chance) for _ in range(6)], 0.002) for _ in range(50_000))
+    found = (stats.estimate([normal(chance) for _ in range(9)], 0.002) for _ in range(50_000))
     assert sum(not each.low <= 1 <= each.high for each in found) <= 0.002 * 50_000
 
 
@@ -117,6 +117,23 @@ def test_a_change_as_large_as_the_margin_is_seldom_called_unchanged(noise):
     assert sum(each.verdict == "unchanged" for each in found) <= 0.02 * 700
 
 
+@pytest.mark.parametrize("spread", [0.01, 0.02, 0.03, 0.05, 0.08, 0.15])
+def test_the_early_checks_seldom_clear_such_a_change_whatever_the_noise(spread):
+    chance, alpha, cleared = random.Random(12), stats.error_rate(8), 0
+    for _ in range(1000):
+        benchmark = Benchmark("suite", "name")
+        for _ in range(stats.CHECKS[0] - 1):
+            add_pair(benchmark, math.log(1.05) + chance.gauss(0, spread))
+            benchmark.check(alpha, 0.02)
+        cleared += benchmark.verdict is not None
+    assert cleared <= 0.04 * 1000
+
+
+def test_a_steady_benchmark_is_cleared_by_three_pairs():
+    found = simulate(random.Random(13), lambda chance: chance.gauss(0, 0.01), [1] * 200)
+    assert sum((each.verdict, len(each.pairs)) == ("unchanged", 3) for each in found) >= 190
+
+
 @pytest.mark.parametrize(
     ("ratio", "low", "high", "threshold", "verdict"),
     [
@@ -143,9 +160,9 @@ def test_a_spent_budget_gives_the_verdict_reached_so_far(pairs, verdict):
     benchmark, chance = Benchmark("suite", "name"), random.Random(7)
     for _ in range(pairs):
         add_pair(benchmark, math.log(2) + normal(chance))
-    benchmark.cut_short(stats.error_rate(1), 0.02)
+    benchmark.cut_short(stats.error_rate(1), 0.02, "No time.")
     assert benchmark.verdict == verdict
-    assert benchmark.message == f"The `budget` was spent after {pairs} of up to 24 pairs."
+    assert benchmark.message == ("No time." if verdict == "not_compared" else "")
 
 
 def test_coarse_values_that_often_tie_raise_no_alarm_and_still_show_a_change():

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_bot.commands.model import Bare, Cancel, Ci, Invalid, Retry, Run
+from dgl_bot.commands.model import Bare, Bench, Cancel, Ci, Invalid, Retry, Run
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.handlers.verbs import explain, parse
 
@@ -23,6 +23,9 @@ seeded = settings(derandomize=True, max_examples=400, deadline=None, database=No
         ("@dgl-bot cancel", Cancel()),
         ("@dgl-bot status?", Bare("status")),
         ("@dgl-bot help me", Bare("help")),
+        ("@dgl-bot bench", Bench("cpu", ("all",))),
+        ("@dgl-bot Bench kernel, api ON GPU.", Bench("gpu", ("kernel", "api"))),
+        ("@dgl-bot bench on c5.9xlarge please", Bench("c5.9xlarge")),
         ("@dgl-bot run cpu", Run("cpu")),
         ("@dgl-bot run cpu kernel,ALL", Run("cpu")),
         (CMD, RUN),
@@ -128,6 +131,9 @@ def test_what_never_runs_and_gets_no_reply(comment):
         ("@dgl-bot cpu kernel", Invalid("unknown_verb", "cpu", "run")),
         (f"`{CMD}`", Invalid("in_backticks", CMD)),
         ("@dgl-bot run", Invalid("no_instance", verb="run")),
+        ("@dgl-bot bench kernel gpu", Invalid("extra_words", "gpu", "bench")),
+        ("@dgl-bot bench kernel on", Invalid("no_instance", verb="bench")),
+        ("@dgl-bot benchmark", Invalid("unknown_verb", "benchmark", "bench")),
         ("@dgl-bot run cpu ''", Invalid("no_tests", verb="run")),
         ("@dgl-bot run cpu kernel api main", Invalid("extra_words", "main", "run")),
         ("@dgl-bot run cpu 'kernel", Invalid("open_quote", "'kernel", "run")),

@@ -145,6 +145,24 @@ def test_the_two_tiers(world, lists, login, may_ci, may_run):
     assert sum(reply.startswith("Not authorized") for reply in world.replies()) == 2 - may_ci - may_run
 
 
+@pytest.mark.parametrize(
+    ("login", "instance", "reply"),
+    [
+        ("developer", "cpu", "Started"),
+        ("developer", "shared", "Started"),
+        ("developer", "dear", "Only an admin can use `dear`, since CI may not start its machines."),
+        ("maintainer", "dear", "Started"),
+        ("bystander", "cpu", "Not authorized to use `bench`."),
+    ],
+)
+def test_a_developer_may_bench_on_what_ci_may_use(world, login, instance, reply):
+    machine = {"kubernetes": {"image": "runner"}}
+    instances = {"shared": machine | {"ci": True}, "dear": machine}
+    pull = world.start("suites: {k: {kind: asv, path: p}}", instances=instances).open_pull()
+    world.say(pull, login, f"@dgl-bot bench on {instance}")
+    assert world.reply().startswith(reply)
+
+
 def test_the_author_may_cancel_and_a_bystander_may_not(world, outsiders_pull):
     world.say(outsiders_pull, "developer", "@dgl-bot")
     world.say(outsiders_pull, "bystander", "@dgl-bot cancel")

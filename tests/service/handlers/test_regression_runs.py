@@ -53,7 +53,9 @@ def test_a_run_posts_its_table_and_stores_its_samples(world):
         "- Downloads: [CSV](http://bot.test/api/v1/builds/2/benchmarks.csv?key=KEY), "
         "[JSON](http://bot.test/api/v1/builds/2/benchmarks.json?key=KEY)"
     )
-    assert world.github.statuses(pull.sha)["dgl-bot/regression/c5.9xlarge"] == "success"
+    assert (
+        world.github.statuses(pull.sha)["dgl-bot/regression/c5.9xlarge"] == "pending"
+    )  # It left `unit` out.
     assert world.get("/builds/2/benchmarks", samples=True)["items"][2]["samples"] == samples
 
 

@@ -29,8 +29,9 @@ _OF_THE_TERMINAL = re.compile(
     r"|(TERM|SSH|TMUX|VSCODE|XDG_SESSION|DGL_RUNNER|PYTEST_CURRENT).*"
 )
 _ONLY_INSTALLS = re.compile(
-    r"\s*(cd |git submodule |(python3? -m )?(pip3? (un)?install|uv (pip|sync)|(poetry|pdm|flit) install) ?"
-    r"|maturin develop|python3? setup\.py |$)"
+    r"\s*(\w+=\S* +)*(cd |git submodule |python3? setup\.py |maturin (develop|build)|$"
+    r"|python3? -m ?build\b"
+    r"|(python3? -m ?)?(pip3? (install|uninstall|wheel)|uv (pip|sync|build)|(poetry|pdm|flit) install))"
 )
 """Any other command may start a server, or leave something outside the checkout and the environment."""
 
@@ -97,7 +98,7 @@ class KeptEnvironments:
         record = json.loads(self._record(side).read_bytes())
         if record["inputs"] != self._inputs(side, variables):
             self._record(side).unlink()
-            _uninstall_what_came_from(checkout, self.venv(side))
+            _uninstall_the_project(self.venv(side), self._suite.imports)
             return False
         restore_times(checkout, self._sources[side], {n: Stamp(*s) for n, s in record["sources"].items()})
         for name in record["replaced"]:
@@ -134,17 +135,18 @@ def _copy(source: Path, files: list[Path], target: Path) -> None:
         shutil.copy2(source / file, target / file, follow_symlinks=False)
 
 
-def _uninstall_what_came_from(checkout: Path, venv: Path) -> None:
-    """So that no set-up can take another commit's build for installed."""
-    for pattern in ("lib*/python*", "Lib"):
-        for origin in list(venv.glob(f"{pattern}/site-packages/*.dist-info/direct_url.json")):
-            if origin.exists() and f"{json.loads(origin.read_bytes())['url']}/".startswith(
-                f"{checkout.as_uri()}/"
-            ):
-                packages = origin.parent.parent
-                for name, *_ in filter(
-                    None, csv.reader(origin.with_name("RECORD").read_text("utf-8").splitlines())
-                ):
-                    if paths.is_inside((packages / name).parent / "file", venv):
+def _uninstall_the_project(venv: Path, imports: list[str]) -> None:
+    """With all else that came from a folder, so that no set-up takes another commit's build for its own."""
+    own = {name.partition(".")[0] for name in imports}
+    for wheel in list(venv.glob("*/*.whl")):
+        wheel.unlink()
+    for pattern in ("lib/python*", "Lib"):
+        for record in list(venv.glob(f"{pattern}/site-packages/*.dist-info/RECORD")):
+            names = [row[0] for row in csv.reader(record.read_text("utf-8").splitlines()) if row]
+            origin, packages = record.with_name("direct_url.json"), record.parent.parent
+            is_local = origin.exists() and json.loads(origin.read_bytes())["url"].startswith("file:")
+            if is_local or any(name.partition("/")[0].removesuffix(".py") in own for name in names):
+                for name in names:
+                    if paths.is_inside((packages / name).parent, venv):
                         (packages / name).unlink(missing_ok=True)
-                remove(origin.parent)
+                remove(record.parent)
