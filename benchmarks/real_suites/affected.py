@@ -62,7 +62,7 @@ def main() -> None:
             missed += len(left_out)
             print(
                 f"{site.file.relative_to(checkout.folder)}:{site.name}: {truth[number].total()} slowed, "
-                f"{len(chosen)} chosen, {run.seconds:.0f} s{''.join(f', LEFT OUT {each}' for each in left_out)}"
+                f"{len(chosen)} chosen, {run.seconds:.0f} s, left out wrongly: {left_out or 'none'}"
             )
     slowed = sum(bool(truth[number]) for number in range(len(times)))
     print(f"{slowed} of {len(times)} slowdowns slowed any benchmark. Benchmarks left out wrongly: {missed}.")

@@ -42,7 +42,7 @@ def _mentions(function: _Def, name: str) -> bool:
 
 
 class Package:
-    """A constant gets a second one beside it, 0 until it is planted: the work of each function that uses it."""
+    """A constant gets a second one beside it, at first 0: the extra work of each function that uses it."""
 
     def __init__(self, folder: Path, count: int, seed: int) -> None:
         self._folder, self._trees = folder, {}

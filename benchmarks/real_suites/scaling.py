@@ -40,7 +40,7 @@ def tenfold(checkout: Checkout, pattern: str) -> None:
             f"{len(run.rows)} benchmarks: {run.seconds:.0f} s, {run.peak_bytes / 2**20:.0f} MiB, {verdicts}"
         )
     print(
-        f"{many.seconds / few.seconds:.1f} times the time, {many.peak_bytes / few.peak_bytes:.2f} times the memory."
+        f"Time: {many.seconds / few.seconds:.1f} times. Memory: {many.peak_bytes / few.peak_bytes:.2f} times."
     )
 
 

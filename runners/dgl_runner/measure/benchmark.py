@@ -112,7 +112,7 @@ class Benchmark:
             most = stats.CHECKS[-1] if self.leans else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
             if verdict != "inconclusive":
                 self.settle(verdict)
-            elif count >= most:
+            elif count >= most or (self.finding and self.finding.is_hopeless):
                 self.give_up()
 
     def give_up(self) -> None:

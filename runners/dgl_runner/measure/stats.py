@@ -54,6 +54,8 @@ class Finding:
     """It looks changed, but not surely enough for one benchmark among many."""
     pairs_needed: int = 0
     """How many would probably settle it, if it is `inconclusive`."""
+    is_hopeless: bool = False
+    """It shows no change, and is far too noisy ever to rule one out."""
 
 
 def pair_log_ratio(base: Sequence[float], head: Sequence[float]) -> float:
@@ -177,13 +179,14 @@ def weigh(
     plain_rate, strict = max(alpha, PLAIN_ERROR_RATE), at(change.reach(alpha))
     if strict.verdict in _OPPOSITE and planned:
         return replace(strict, verdict=_OPPOSITE[strict.verdict]) if flipped else strict
+    leaning_rate = _LEANING_ERROR_RATE if len(pairs) < USUAL_PAIRS else plain_rate
     if len(pairs) < CHECKS[0]:
         leans, plain = at(0).verdict in _OPPOSITE, at(change.early_reach(margin))
         if plain.verdict == "unchanged" and not leans:
             return plain
     else:
         leans, plain = (
-            at(change.reach(_LEANING_ERROR_RATE)).verdict in _OPPOSITE,
+            at(change.reach(leaning_rate)).verdict in _OPPOSITE,
             at(change.reach(plain_rate)),
         )
         if plain.verdict == "unchanged":
@@ -198,9 +201,10 @@ def weigh(
             return True
         return count >= USUAL_PAIRS or abs(change.centre) / 2 + change.reach(plain_rate, count) < margin
 
+    is_hopeless = not leans and _cut(len(pairs)) > 0 and change.reach(plain_rate, USUAL_PAIRS) > 2 * margin
     later = (count for count in (*range(FIRST_CHECK, CHECKS[0]), *CHECKS) if count > len(pairs))
     needed = next(filter(would_settle, later), CHECKS[-1])
-    return replace(strict, verdict="inconclusive", leans=leans, pairs_needed=needed)
+    return replace(strict, verdict="inconclusive", leans=leans, pairs_needed=needed, is_hopeless=is_hopeless)
 
 
 def _grain(pairs: Sequence[Samples]) -> float:

@@ -20,7 +20,7 @@ _BATCH = 500
 def keep(session: Session, attempt: Attempt, news: Interim) -> None:
     """Raises ValueError past the limits of a result."""
     own = InterimVerdict.job_id == attempt.job_id
-    known = dict(session.execute(select(InterimVerdict.name, InterimVerdict.id).where(own)).tuples().all())
+    known = dict(session.execute(select(InterimVerdict.name, InterimVerdict.id).where(own)).all())
     rows: dict[str, dict[str, object]] = {
         name: {"suite": suite, "verdict": None, "result": ""}
         for suite, name in news.pending
@@ -83,7 +83,7 @@ def conclude(
     )
     # Every shard reports a file that cannot be imported.
     told = select(BenchmarkRecord.name, BenchmarkRecord.verdict).where(BenchmarkRecord.job_id.in_(shards))
-    repeated = set(session.execute(told).tuples()) if shards else set()
+    repeated = {(name, verdict) for name, verdict in session.execute(told)} if shards else set()
     records = [
         BenchmarkRecord(
             **row.model_dump(exclude={"samples"}),
@@ -107,4 +107,5 @@ def of_build(session: Session, build: Build) -> list[tuple[str, str]]:
         message = f"{protocol.ALL_SKIPPED} " + BenchmarkRecord.message
         session.execute(update(BenchmarkRecord).where(own).values(verdict="not_compared", message=message))
         build.verdict_counts = {"not_compared": build.verdict_counts["skipped"]}
-    return list(session.execute(select(BenchmarkRecord.suite, BenchmarkRecord.verdict).where(own)).tuples())
+    rows = session.execute(select(BenchmarkRecord.suite, BenchmarkRecord.verdict).where(own))
+    return [(suite, verdict) for suite, verdict in rows]

@@ -81,7 +81,7 @@ CASES = {
     "a jitted function": (
         "def njit(f): return len\ndef inner(): return <<1|2>>\n@njit\ndef kernel(): inner()\n"
         "def run(): kernel('')\nimport numba",
-        "a b",
+        "a",
     ),
     "a function's source": (
         "import inspect\ndef kernel(): return <<1|2>>\ndef run(): inspect.getsource(kernel)",

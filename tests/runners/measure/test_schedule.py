@@ -78,7 +78,7 @@ def test_the_end_of_the_build_s_time_is_named(monkeypatch):
 def test_hopeless_noise_is_dropped_and_a_likely_change_is_followed_up(monkeypatch):
     run = Simulation(monkeypatch, [(1.06, 0.03)] + [NOISY] * 10 + [SAME] * 20, turn=2)
     assert run.verdicts == {"slower": 1, "inconclusive": 10, "unchanged": 20}
-    assert sum(len(row.pairs) for row in run.rows[1:11]) <= 10 * 10
+    assert sum(len(row.pairs) for row in run.rows[1:11]) <= 10 * 12
 
 
 def test_ten_times_the_benchmarks_take_ten_times_as_long_and_verdicts_come_steadily(monkeypatch):

@@ -92,11 +92,11 @@ def test_a_lone_slowdown_is_found_among_700():
     assert Counter(each.verdict for each in found[1:])["unchanged"] >= 0.95 * 699
 
 
-def test_clear_cases_stop_at_the_first_look_and_unclear_ones_at_the_last():
+def test_clear_cases_stop_at_the_first_look_and_hopeless_ones_soon_after():
     [clear] = simulate(random.Random(6), normal, [2])
     [unclear] = simulate(random.Random(6), lambda chance: chance.gauss(0, 0.3), [1])
     assert (clear.verdict, len(clear.pairs)) == ("slower", 6)
-    assert (unclear.verdict, len(unclear.pairs)) == ("inconclusive", 24)
+    assert (unclear.verdict, len(unclear.pairs)) == ("inconclusive", 9)
 
 
 def test_only_a_benchmark_that_leans_towards_a_change_goes_on_to_48_pairs():
@@ -165,7 +165,7 @@ def test_a_spent_budget_gives_the_verdict_reached_so_far(pairs, verdict):
     assert benchmark.message == ("No time." if verdict == "not_compared" else "")
 
 
-def test_coarse_values_that_often_tie_raise_no_alarm_and_still_show_a_change():
+def test_coarse_values_that_often_tie_seldom_raise_an_alarm_and_still_show_a_change():
     chance = random.Random(11)
 
     def verdict(heads):
@@ -176,5 +176,6 @@ def test_coarse_values_that_often_tie_raise_no_alarm_and_still_show_a_change():
             benchmark.check(stats.error_rate(100), 0.02)
         return benchmark.verdict
 
-    assert not {verdict((0.11, 0.12)) for _ in range(1000)} & {"slower", "faster"}
+    # Once in 2,048 runs, six pairs make both sides look constant.
+    assert sum(verdict((0.11, 0.12)) in ("slower", "faster") for _ in range(1000)) <= 2
     assert {verdict((0.13, 0.14)) for _ in range(50)} == {"slower"}

@@ -258,7 +258,7 @@ def test_a_later_run_that_passes_does_not_hide_one_that_failed(world):
         world.runner.finish_all(failing)
         world.reply()
         states.append(world.github.statuses(pull.sha)["dgl-bot/regression/cpu"])
-    assert states == ["failure", "failure", "success"]
+    assert states == ["failure", "failure", "pending"]  # No run took all suites.
 
 
 def test_a_tag_that_is_not_on_a_commit_is_no_base(world):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cProfile
 import importlib.metadata
 import os
+import re
 import sys
 import time
 from collections.abc import Iterable
@@ -20,7 +21,10 @@ _EVENTS = {
     **dict.fromkeys(("os.fork", "os.forkpty", "_winapi.CreateProcess"), _CHILD),
     **dict.fromkeys(("socket.connect", "socket.sendto"), _SERVER),
 }
-_IMPORTERS = ("<frozen importlib", os.path.join("_pytest", "assertion", "rewrite.py"))  # noqa: PTH118
+_STARTERS = {f"{os.sep}threading.py": _THREAD, f"{os.sep}multiprocessing{os.sep}process.py": _CHILD}
+"""Not every Python has events for these."""
+_IMPORTERS = ("<frozen importlib", f"assertion{os.sep}rewrite.py")
+_RUNS_PYTHON = re.compile(r"python[\d.]*(\.exe)?['\"]?,? ", re.IGNORECASE)
 _OTHERS_SHARE, _OTHERS_SECONDS = 0.05, 0.002
 _process_time, _thread_time = time.process_time, time.thread_time
 
@@ -56,7 +60,7 @@ class Tracer:
                 self._opened.add(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
         elif event in _EVENTS:
             # Libraries ask programs such as `uname` about the machine as they load.
-            is_probe = self._importing and event != "os.fork" and "python" not in repr(arguments[:2]).lower()
+            is_probe = self._importing and event != "os.fork" and not _RUNS_PYTHON.search(repr(arguments[:2]))
             if not (is_probe and _EVENTS[event] == _CHILD):
                 self._unseen.add(_EVENTS[event])
         elif event == "sys.setprofile" and id(sys.getprofile()) == id(self._profile):
@@ -81,6 +85,8 @@ class Tracer:
             if system.ended_children_seconds() > self._clocks[2]:
                 self._unseen.add(_CHILD)
         entries = [entry for entry in profile.getstats() if isinstance(entry.code, CodeType)]
+        for code in (entry.code for entry in entries if entry.code.co_name == "start"):
+            self._unseen.update(what for file, what in _STARTERS.items() if code.co_filename.endswith(file))
         index = {id(entry.code): number for number, entry in enumerate(entries)}
         return {
             "functions": [[*_place(entry.code), entry.callcount] for entry in entries],
