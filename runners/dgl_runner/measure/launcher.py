@@ -60,6 +60,10 @@ class Launcher:
         self._modules: dict[str, set[str]] = {}
         self._all_modules: set[str] = set()
 
+    @property
+    def _is_one_at_a_time(self) -> bool:
+        return self._suite.traits.process_each and not self._forks
+
     def collect(self, sides: Sequence[Side], modules: list[str] | None, job: Event) -> Pair:
         """A pair that has listed the benchmarks. If it can, it stays to take the first turns."""
         self._listed_all = modules is None
@@ -141,9 +145,8 @@ class Launcher:
     ) -> Iterator[tuple[Benchmark, Turn]]:
         for own_files in sorted({benchmark.own_files for benchmark in chosen}, reverse=True):
             alike = [benchmark for benchmark in chosen if benchmark.own_files == own_files]
-            one_at_a_time = self._suite.traits.process_each and not self._forks
             with self._overlay.lifted() if own_files else nullcontext():
-                for batch in [[benchmark] for benchmark in alike] if one_at_a_time else [alike]:
+                for batch in [[benchmark] for benchmark in alike] if self._is_one_at_a_time else [alike]:
                     yield from self._share_a_pair(batch, sides, errand, own_files)
 
     def _share_a_pair(
@@ -160,11 +163,17 @@ class Launcher:
                     problems = dict.fromkeys(sides, problem)
                     yield from ((benchmark, Turn(None, problems=problems)) for benchmark in reversed(waiting))
                     return
+                # A pair for one benchmark alone is part of that one's cost.
+                own_start = pair.start_seconds if self._is_one_at_a_time else 0.0
+                pair.start_seconds -= own_start
                 errand.started(pair)
                 pair.expect([self._places[name] for name in names])
                 while waiting and not pair.lost and errand.goes_on(waiting[-1]):
                     benchmark = waiting.pop()
-                    yield benchmark, take_turn(pair, benchmark.pace, errand.effort(benchmark))
+                    turn = take_turn(pair, benchmark.pace, errand.effort(benchmark))
+                    turn.seconds += own_start
+                    turn.set_up_seconds += own_start
+                    yield benchmark, turn
                 pair.finish()
                 if not pair.lost:
                     return

@@ -75,7 +75,7 @@ class Pair:
         for side in asked:
             worker = self._workers[side]
             try:
-                event = worker.receive(self._timeout)
+                event = worker.receive(self._timeout, slowed=2 if order.get("shared") else 1)
                 if event["event"] == "ended":
                     raise WorkerLost(f"It stopped the whole suite.\n{worker.output()}")
             except WorkerLost as error:

@@ -141,6 +141,7 @@ class SuiteRun:
         self._budget_ends = time.monotonic() + self._budget
         while (schedule.started or schedule.waiting) and self._left() > 0:
             self._round(alpha, report)
+            report(schedule.started)
             schedule.end_round()
             for benchmark in schedule.beyond(self._left()):
                 seconds = benchmark.pairs_to_go * (benchmark.seconds + schedule.start_seconds)

@@ -98,8 +98,11 @@ class Worker:
             self._process.stdin.write(json.dumps(order).encode() + b"\n")
             self._process.stdin.flush()
 
-    def receive(self, timeout: float) -> Event:
-        """The next event. The time runs from the last order, so two sides that hang cost one timeout."""
+    def receive(self, timeout: float, slowed: int = 1) -> Event:
+        """The next event. The time runs from the last order, so two sides that hang cost one timeout.
+
+        A worker that is `slowed` by sharing its core gets so many times as long.
+        """
         gone = False
         while True:
             try:
@@ -110,7 +113,7 @@ class Worker:
                     raise self._crash() from None
                 gone = self._process.poll() is not None
                 limit = self._limit or timeout
-                if not gone and time.monotonic() > self._asked + limit:
+                if not gone and time.monotonic() > self._asked + slowed * limit:
                     raise WorkerLost(
                         f"It hung: no answer came within the `timeout` of {limit:g} s.", hung=True
                     ) from None
