@@ -18,15 +18,20 @@ from benchmarks.real_suites.checkout import Checkout
 _PLANT = """
 
 def _ten_percent_longer(function):
-    import functools, time
+    import functools, inspect, itertools, time
+
+    def wait(began):
+        until = began + 1.1 * (time.thread_time() - began)
+        while time.thread_time() < until:
+            pass
 
     @functools.wraps(function)
     def slower(*args, **kwargs):
         began = time.thread_time()
         result = function(*args, **kwargs)
-        until = began + 1.1 * (time.thread_time() - began)
-        while time.thread_time() < until:
-            pass
+        if inspect.isgenerator(result):
+            return itertools.chain(result, iter(lambda: wait(began), None))
+        wait(began)
         return result
 
     return slower
