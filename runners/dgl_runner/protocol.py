@@ -336,7 +336,10 @@ class Interim(_Wire):
     """What a comparison has found since it last said so. It stands if the attempt gives no result."""
 
     pending: list[tuple[Name, Name]] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
-    """The suite and the full name of each benchmark that it has set out to measure."""
+    """The suite and the full name of each benchmark that it has set out to measure. A suite that
+    is yet to be listed stands there under its own name."""
+    listed: list[Name] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
+    """The suites whose benchmarks are now among the `pending`."""
     benchmarks: list[BenchmarkResult] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
     seconds_left: float | None = Field(default=None, ge=0, le=1e9)
 

@@ -15,6 +15,7 @@ from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.measure.plan import Checkout, Plan
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Result
 from dgl_runner.workspace import paths
+from dgl_runner.workspace.removal import remove
 
 _SHARE_TO_WIND_UP, _MOST_TO_WIND_UP = 0.15, 120.0
 """Of a job's time, and in seconds: what is left for the last turn, the cache and the result."""
@@ -24,10 +25,11 @@ def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:
     base_commit = job.assignment.source.base_commit
     if base_commit is None:
         raise JobEnded("error", "The service asked for a comparison without naming a base commit.")
-    results = []
-    for part in split_by_isolation(work):
+    results, parts = [], split_by_isolation(work)
+    for index, part in enumerate(parts):
+        named = {item.partition(".")[0] for later in parts[index + 1 :] for item in later.selection}
         try:
-            results.append(_compare(job, part, base_commit))
+            results.append(_compare(job, part, base_commit, sorted(named)))
         except JobEnded as ended:
             if ended.result.outcome != "error":
                 raise
@@ -65,7 +67,7 @@ def split_by_isolation(work: BenchmarkWork) -> list[BenchmarkWork]:
     return [part.model_copy(update={"share": work.share / len(parts)}) for part in parts] or [work]
 
 
-def _compare(job: Job, work: BenchmarkWork, base_commit: str) -> Result:
+def _compare(job: Job, work: BenchmarkWork, base_commit: str, later_suites: list[str]) -> Result:
     # Names of equal length: the length of a path shifts a process's memory, and with it its speed.
     base = Checkout(path=job.folder / "base", commit=base_commit)
     head = Checkout(path=job.folder / "head", commit=job.assignment.source.commit)
@@ -91,6 +93,10 @@ def _compare(job: Job, work: BenchmarkWork, base_commit: str) -> Result:
     plan_file.write_text(plan.model_dump_json(), encoding="utf-8")
     argv = [inside.runners_python, "-P", "-m", "dgl_runner.measure", str(plan_file), str(result_file)]
     assert plan.journal
+    if later_suites:  # A time-out must show them as not compared.
+        waiting = protocol.Interim(pending=[(name, name) for name in later_suites])
+        remove(plan.journal)
+        plan.journal.write_text(waiting.model_dump_json() + "\n", encoding="utf-8")
     try:
         with closing(InterimSender(job, plan.journal)):
             code = job.run(argv, job.scratch, inside.variables)

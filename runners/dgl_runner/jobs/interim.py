@@ -45,6 +45,7 @@ class InterimSender:
                     break
                 more, end = protocol.read_interim(line), end + len(line)
                 news.pending.extend(more.pending)
+                news.listed.extend(more.listed)
                 news.benchmarks.extend(more.benchmarks)
                 news.seconds_left = more.seconds_left
         if end == self._sent:

@@ -98,16 +98,15 @@ class Launcher:
         doubted, imported_less = [], False
         for benchmark, turn in self._turns(chosen, sides, errand):
             is_new = benchmark.pace is None
-            if (is_new and self._forks and _failures(turn)) or (
-                self._imported_less and (_failures(turn) if is_new else "base" in turn.problems)
-            ):
+            by_fork = is_new and self._forks and _failures(turn)
+            by_imports = self._imported_less and (_failures(turn) if is_new else "base" in turn.problems)
+            if (by_fork or by_imports) and not errand.job.get("trace"):
                 doubted.append((benchmark, turn))
                 imported_less |= self._imported_less
             else:
                 yield benchmark, turn
-        if doubted and not errand.job.get("trace"):
-            doubted = self._without_shortcuts(doubted, sides, errand, imported_less)
-        yield from doubted
+        if doubted:
+            yield from self._without_shortcuts(doubted, sides, errand, imported_less)
 
     def _without_shortcuts(
         self,

@@ -90,6 +90,9 @@ class Pair:
                 problems[side] = Problem("skipped", "It passed without timing anything.")
         return answers
 
+    def traces(self) -> dict[Side, list[Event]]:
+        return {side: worker.traces() for side, worker in self._workers.items()}
+
     def shuffled(self, sides: Iterable[Side]) -> list[Side]:
         listed = list(sides)
         self._chance.shuffle(listed)

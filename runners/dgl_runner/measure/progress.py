@@ -47,7 +47,9 @@ class Progress:
         rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
         self._total, self._began = len(rows), time.monotonic()
         self._pending = {row.full_name for row in rows}
-        self._write(Interim(pending=[(row.suite, row.full_name) for row in rows]))
+        self._write(
+            Interim(pending=[(row.suite, row.full_name) for row in rows], listed=[r.suite.name for r in runs])
+        )
         self.report(rows)
 
     def report(self, rows: Sequence[Benchmark] = ()) -> None:

@@ -72,10 +72,10 @@ class _Sampler:
         )
 
     def call_once(self) -> None:
-        """Any other benchmark has made its first call in getting ready."""
-        if self._reports_values or self._rounds:
-            self._ask(self._sides, "sample", do="sample", count=1, core=None, shared=False, batched=False)
+        """A later call may take another way than the one that warmed it up, as through a cache."""
+        self._ask(self._sides, "sample", do="sample", count=1, core=None, shared=False, batched=False)
         self._finish({side: [] for side in self._sides})
+        self.turn.traces = self._pair.traces()
 
     def measure(self) -> None:
         turn, pace = self.turn, self.turn.pace
@@ -105,7 +105,6 @@ class _Sampler:
     def _finish(self, readings: Readings) -> None:
         for side, done in self._ask(readings, "done", do="finish").items():
             self.turn.profiles[side] = [reading["profile"] for reading in readings[side]]
-            self.turn.traces[side] = done["traces"]
             if done["digest"]:
                 self.turn.digests[side] = done["digest"]
 

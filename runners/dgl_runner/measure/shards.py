@@ -1,23 +1,15 @@
 """Which benchmarks are a shard's. Pure.
 
-That follows from a benchmark's own name and its place among its function's, so runners that list a suite
-differently still agree on all the others.
+That follows from the name of a benchmark's function alone. Its parameters may come in another order, or
+have other names, on each runner, and dealing them out would then leave some to nobody.
 """
 
 import hashlib
 from collections.abc import Iterable
 
-from dgl_runner.measure.harness.names import by_function
-
-
-def _hash(text: str) -> int:
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
-
 
 def part(names: Iterable[str], shard: int, shards: int) -> set[str]:
-    return {
-        name
-        for function, group in by_function(names).items()
-        for place, name in enumerate(group, _hash(function))
-        if place % shards == shard
-    }
+    def owner(name: str) -> int:
+        return int.from_bytes(hashlib.sha256(name.partition("[")[0].encode()).digest()[:4]) % shards
+
+    return {name for name in names if owner(name) == shard}

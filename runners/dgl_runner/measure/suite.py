@@ -117,13 +117,12 @@ class SuiteRun:
         errand = Errand(
             lambda _: _SAME_CALLS,
             goes_on=lambda _: not reach.everything and time.monotonic() < until,
-            started=lambda pair: reach.imported(pair.collected),
+            started=lambda pair: reach.imported(pair.traces()),
             job={"trace": True},
         )
         both = [b for b in self.open if b.name in self.found.shared.names]
         for benchmark, turn in self.launcher.turns(both, SIDES, errand):
-            if not turn.problems:
-                reach.ran(benchmark.name, turn.traces)
+            reach.ran(benchmark.name, turn.traces, is_whole=not turn.problems)
             traced()
         reach.conclude()
         for benchmark in self.open:

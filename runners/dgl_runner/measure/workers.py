@@ -88,7 +88,6 @@ class Worker:
             return
         if event["event"] in ("collected", "done"):
             self._limit = None
-            event["traces"], self._traces = self._traces, []
         self._events.put(event)
 
     def send(self, **order: object) -> None:
@@ -127,6 +126,11 @@ class Worker:
         while (code := self._process.poll()) is None and time.monotonic() < deadline:
             time.sleep(0.01)
         return WorkerLost(f"Its process {describe_exit(code)}.\n{self.output()}".strip())
+
+    def traces(self) -> list[Event]:
+        """Those since the last call."""
+        traces, self._traces = self._traces, []
+        return traces
 
     def output(self) -> str:
         """The end of what it printed."""

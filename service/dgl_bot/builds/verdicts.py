@@ -20,6 +20,8 @@ _BATCH = 500
 def keep(session: Session, attempt: Attempt, news: Interim) -> None:
     """Raises ValueError past the limits of a result."""
     own = InterimVerdict.job_id == attempt.job_id
+    for suite in {each["name"] for each in attempt.job.work["suites"]}.intersection(news.listed):
+        session.execute(delete(InterimVerdict).where(own).filter_by(name=suite, verdict=None))
     known = dict(session.execute(select(InterimVerdict.name, InterimVerdict.id).where(own)).all())
     rows: dict[str, dict[str, object]] = {
         name: {"suite": suite, "verdict": None, "result": ""}

@@ -77,7 +77,7 @@ def test_suites_of_different_images_are_measured_apart():
 
 def test_a_suite_that_cannot_start_costs_no_other_its_verdicts(served, base):
     run = ['echo size 1 bytes > "$DGL_RESULTS_FILE"']
-    images = {"lacking": "lab/ci", "plain": None}
+    images = {"plain": None, "lacking": "lab/ci"}
     suites = [
         BenchmarkSuite(name=n, kind="command", path="", run=run, image=image) for n, image in images.items()
     ]
@@ -89,6 +89,7 @@ def test_a_suite_that_cannot_start_costs_no_other_its_verdicts(served, base):
         "The job needs the image lab/ci, and this runner has no Docker.",
     )
     assert [row.name for row in result.benchmarks] == ["plain.size"]
+    assert served.attempts[-1].interim[0].pending[0] == ("lacking", "lacking")
 
 
 def test_verdicts_are_sent_as_they_come_and_outlast_a_hang(served, base):

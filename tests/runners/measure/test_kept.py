@@ -89,6 +89,25 @@ def test_environments_are_reused_while_their_inputs_are_unchanged(tmp_path, quic
     assert run("13", requirements="ab") == (1, 3, "base:new head:new")
 
 
+def test_a_dependency_that_one_side_upgrades_is_upgraded_on_both(tmp_path, quick_venvs):
+    upgrade = """
+    (packages / "dep-1.dist-info").mkdir(exist_ok=True)
+    shutil.copy(os.environ["NOTES"] + ".release", packages / "dep-1.dist-info/RECORD")
+    """
+    runs = []
+    for release, costs in (("dep.py,1,", "12"), ("dep.py,1,", "13"), ("dep.py,2,", "14")):
+        (tmp_path / "notes.release").write_text(release)
+        files = {"cost": costs, "setup.py": [INSTALL + upgrade] * 2}
+        runs.append(afresh(tmp_path, files, venv=True, setup=["python setup.py install"])[2])
+    assert runs == ["base:new head:new", "head", "head base:new head:new"]
+
+
+def test_with_kept_builds_the_set_up_always_runs(tmp_path, quick_venvs):
+    files, settings = {"cost": "12", "setup.py": [INSTALL] * 2}, {"venv": True, "cache": ["build"]}
+    runs = [afresh(tmp_path, files, setup=["python setup.py install"], **settings)[2] for _ in range(2)]
+    assert runs == ["base:new head:new", "base head"]
+
+
 def test_a_set_up_that_does_more_than_install_always_runs_and_may_need_a_new_environment(
     tmp_path, quick_venvs
 ):
@@ -103,19 +122,17 @@ def test_a_set_up_that_does_more_than_install_always_runs_and_may_need_a_new_env
 def values(project):
     for side, cost in (("base", 1), ("head", 2)):
         project.write("lib.py", f"COST = {cost}", side)
-    project.write(
-        "perf/b.py",
-        "import lib\ndef track_time(n): return lib.COST if n == 0 else 1\ntrack_time.params = [0, 1, 2, 3]",
-    )
+    functions = (f"def track_time_{n}(): return {1 if n else 'lib.COST'}\n" for n in range(4))
+    project.write("perf/b.py", "import lib\n" + "".join(functions))
     return project
 
 
 def test_the_journal_has_the_plan_and_then_each_verdict_as_it_comes(values):
     plan = values.plan(kind="asv")
-    plan.journal, plan.work.settled = values.folder / "journal", ["perf.b.track_time[3]"]
+    plan.journal, plan.work.settled = values.folder / "journal", ["perf.b.track_time_3"]
     result = compare(plan, values.said.append)
     first, *rest = map(read_interim, plan.journal.read_bytes().splitlines())
-    assert first.pending == [("perf", f"perf.b.track_time[{n}]") for n in range(3)]
+    assert first.pending == [("perf", f"perf.b.track_time_{n}") for n in range(3)]
     assert [row for news in rest for row in news.benchmarks] == [*result.benchmarks[1:], result.benchmarks[0]]
     assert rest[0].seconds_left > rest[-1].seconds_left == 0
 
@@ -130,5 +147,5 @@ def test_two_shards_give_the_verdicts_of_one_at_one_error_rate(values, monkeypat
         verdicts(compare(plan.model_copy(update={"work": work}), values.said.append))
         for work in (plan.work.on_one_machine(), *plan.work.in_shards())
     )
-    assert [len(shard) for shard in shards] == [2, 2] and shards[0] | shards[1] == whole
-    assert rates == {stats.error_rate(4)}
+    assert all(shards) and sum(map(len, shards)) == 4 and shards[0] | shards[1] == whole
+    assert rates == {stats.error_rate(4), *(stats.error_rate(len(shard)) / 2 for shard in shards)}

@@ -59,6 +59,12 @@ CASES = {
     "a constant that is looked up": ("N = <<1|2>>\ndef idle(): N\ndef run(): return globals()[chr(78)]", "a"),
     "an unused constant": ("N = <<1|2>>\ndef idle(): return N\ndef run(): pass", ""),
     "a constant that nothing names": ("N = <<1|2>>\ndef run(): pass", "a b"),
+    "a way that only later calls take": (
+        "C = []\ndef hit(): return <<1|2>>\ndef run(): hit() if C else C.append(1)",
+        "a",
+    ),
+    "a new subclass": ("class B: pass\n<<|class C(B): pass>>\ndef run(): B.__subclasses__()", "a"),
+    "a docstring that is read": ("def rule(): '<<a|b>>'\nWORD = rule.__doc__\ndef run(): return WORD", "a"),
     "a lambda": ("run = lambda: <<1|2>>", "a"),
     "a class's attribute": ("class C:\n    n = <<1|2>>\ndef run(): return C().n", "a"),
     "slots": ("class C:\n    <<__slots__ = ()|pass>>\ndef run(): C()", "a"),
@@ -135,6 +141,41 @@ def test_a_change_in_another_file(shop, file, settings, expected):
     )
     change(shop, file, "x = <<1|2>>")
     assert reached(shop, **settings) == expected
+
+
+def test_a_new_constant_that_other_code_asks_for(shop):
+    change(shop, "shop/limits.py", "<<|N = 1000>>")
+    shop.write("shop/core.py", "from shop import limits\ndef run(): return getattr(limits, 'N', 1)")
+    assert reached(shop) == "a"
+
+
+def test_a_value_that_reaches_a_benchmark_as_its_parameter(shop):
+    change(shop, "shop/core.py", "SIZES = [lambda: <<1|2>>]")
+    shop.write(
+        "perf/b.py", "from shop import core\nclass S:\n    params = core.SIZES\n    def time_a(s, f): f()"
+    )
+    assert reached(shop).startswith("a[")
+
+
+@pytest.mark.parametrize(
+    ("fixture", "first"),
+    [("core.run()", "pytest.skip()"), ("os.system('true')", "pass"), ("pass", "import shop.late")],
+)
+def test_what_the_first_test_made_for_all_reaches_the_others(shop, fixture, first):
+    change(shop, "shop/core.py", "def run(): return <<1|2>>")
+    shop.write("shop/late.py", "from shop import core\nTABLE = [0] * core.run()")
+    shop.write(
+        "perf/test_b.py",
+        f"""
+        import os, pytest
+        from shop import core
+        @pytest.fixture(scope="module")
+        def made(): {fixture}
+        def test_a(benchmark, made): {first}; benchmark(int)
+        def test_b(benchmark, made): benchmark(int)
+        """,
+    )
+    assert reached(shop, kind="pytest-benchmark") == "a b"
 
 
 def test_a_file_that_the_set_up_writes_counts_like_any_other(shop):
@@ -217,6 +258,17 @@ def test_the_rows_say_why_and_a_failure_is_never_left_out(shop):
     assert verdicts(result) == {"track_time": "slower", "time_b": "unreached", "time_gone": "failed"}
     assert by_name(result)["track_time"].chosen == "It runs `run` (shop/core.py:1), which changed."
     assert (by_name(result)["time_b"].samples, by_name(result)["time_b"].chosen) == ([], "")
+
+
+def test_a_set_up_that_fails_only_under_the_tracer_is_made_again(shop, two_pairs):
+    shop.write(
+        "perf/b.py",
+        "import sys\ndef setup_cache(): assert not sys.getprofile()\ndef track_a(): return 1",
+    )
+    plan = shop.plan(kind="asv")
+    plan.work.affected = True
+    assert verdicts(compare(plan, shop.said.append)) == {"track_a": "unchanged"}
+    assert not any("forked" in line for line in shop.said)
 
 
 def test_a_command_is_always_measured(project):

@@ -88,9 +88,9 @@ def test_ten_times_the_benchmarks_take_ten_times_as_long_and_verdicts_come_stead
 
 
 @pytest.mark.parametrize("shards", [1, 2, 7])
-def test_each_benchmark_has_one_shard_which_others_do_not_move(shards):
-    names = [f"s.m.f{number}" for number in range(700)] + [f"s.m.g[{number}]" for number in range(700)]
-    parts = [part(names, shard, shards) for shard in range(shards)]
+def test_each_benchmark_has_one_shard_however_the_runners_list_it(shards):
+    names = [f"s.m.f{number}[{parameter}]" for number in range(1400) for parameter in "abc"]
+    parts = [part(random.Random(shard).sample(names, len(names)), shard, shards) for shard in range(shards)]
     assert sorted(name for each in parts for name in each) == sorted(names)
     assert min(map(len, parts)) >= 0.85 * len(names) / shards
-    assert part(["s.m.only_here", *names], 0, shards) - {"s.m.only_here"} == parts[0]
+    assert part(["s.m.f0[0]", *names], 0, shards) - {"s.m.f0[0]"} == parts[0]

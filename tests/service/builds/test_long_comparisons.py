@@ -79,6 +79,16 @@ def test_a_comparison_that_is_stopped_shows_what_it_had_found(world, ends, line)
     assert rows_of(world)["k.c"] == "not_compared"
 
 
+@pytest.mark.parametrize(("listed", "line"), [([], "compared only 1 of 2"), (["one"], "succeeded")])
+def test_a_suite_that_was_still_waiting_for_its_container_is_not_forgotten(world, listed, line):
+    started(world)
+    attempt = world.runner.claim()
+    tell(attempt, pending=[("one", "one")], benchmarks=[SAME])
+    tell(attempt, listed=listed)
+    attempt.report("timeout")
+    assert line in status_of(world.reply())[1]
+
+
 def test_the_result_replaces_what_was_kept(world):
     started(world)
     part_way(world).report(benchmarks=[SLOWER | {"results_changed": True}, SAME])

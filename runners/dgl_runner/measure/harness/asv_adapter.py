@@ -88,9 +88,14 @@ class _Run:
         def make() -> None:
             (cache / "value.pickle").write_bytes(pickle.dumps(benchmark.do_setup_cache()))
 
+        # It may have failed only for the tracer's slowness.
+        if problem.exists() and (cache / "traced").exists() and not worker.job.get("trace"):
+            shutil.rmtree(cache)
         if not cache.exists():
             worker.limit(_seconds(benchmark.setup_cache_timeout or benchmark.timeout))
             (cache / "work").mkdir(parents=True)
+            if worker.job.get("trace"):
+                (cache / "traced").touch()
             problem.write_text(json.dumps(NotMeasured("aborted", "It crashed or hung.").fields()))
             try:
                 isolated(worker, make, cache / "work", seed=0)

@@ -84,7 +84,7 @@ class Tracer:
                 self._unseen.add(_THREAD)
             if system.ended_children_seconds() > self._clocks[2]:
                 self._unseen.add(_CHILD)
-        entries = [entry for entry in profile.getstats() if isinstance(entry.code, CodeType)]
+        entries: list[Any] = [entry for entry in profile.getstats() if isinstance(entry.code, CodeType)]
         for code in (entry.code for entry in entries if entry.code.co_name == "start"):
             self._unseen.update(what for file, what in _STARTERS.items() if code.co_filename.endswith(file))
         index = {id(entry.code): number for number, entry in enumerate(entries)}

@@ -9,8 +9,9 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dgl_runner.measure.preparation.snapshot import Stamp, files_below, is_untouched, restore_times
 from dgl_runner.protocol import BenchmarkSuite, Side
@@ -41,7 +42,10 @@ def _digest(*facts: object) -> str:
 
 
 class KeptEnvironments:
-    """`sources` has each side's checkout before any set-up."""
+    """`sources` has each side's checkout before any set-up.
+
+    Where builds are kept too, no set-up may be skipped: they own the times of the sources.
+    """
 
     def __init__(
         self,
@@ -50,8 +54,12 @@ class KeptEnvironments:
         python: Path,
         inherited: Mapping[str, str],
         sources: Mapping[Side, dict[str, Stamp]],
+        may_skip: bool,
     ) -> None:
-        self._suite, self._sources = suite, sources
+        self._suite, self._sources, self._may_skip = suite, sources, may_skip
+        self._before: dict[Side, str] = {}
+        self.have_drifted = False
+        """A set-up has changed the dependencies of an old one."""
         commands = " ".join(suite.setup)
         lists = {
             side: {
@@ -78,7 +86,8 @@ class KeptEnvironments:
         remove(self._store)
         self._store.mkdir(parents=True)
         (self._store / "made").touch()
-        self.are_old = False
+        self.are_old = self.have_drifted = False
+        self._before.clear()
 
     def venv(self, side: Side) -> Path:
         return self._store / side / "venv"
@@ -91,12 +100,23 @@ class KeptEnvironments:
         lasting = {name: value for name, value in variables.items() if not _OF_THE_TERMINAL.fullmatch(name)}
         return _digest(lasting, {name: stamp.digest for name, stamp in self._sources[side].items()})
 
+    def _dependencies(self, side: Side, checkout: Path) -> str:
+        homes = tuple(f"{home.as_uri()}/" for home in (checkout, self.venv(side)))
+        return _digest(
+            sorted(
+                [row[:2] for row in each.files if not row[0].endswith(".pyc")]
+                for each in _installed(self.venv(side), self._suite.imports)
+                if not (each.is_imported or f"{each.origin}/".startswith(homes))
+            )
+        )
+
     def reuse(self, side: Side, checkout: Path, variables: Mapping[str, str]) -> bool:
         """Whether the side needs no set-up. Otherwise its environment is made ready for one."""
         if not self.are_old:
             return False
         record = json.loads(self._record(side).read_bytes())
-        if record["inputs"] != self._inputs(side, variables):
+        if not self._may_skip or record["inputs"] != self._inputs(side, variables):
+            self._before[side] = self._dependencies(side, checkout)
             self._record(side).unlink()
             _uninstall_the_project(self.venv(side), self._suite.imports)
             return False
@@ -109,9 +129,10 @@ class KeptEnvironments:
     def keep(self, side: Side, checkout: Path, variables: Mapping[str, str]) -> None:
         """After a set-up that succeeded, with what that has left in the checkout."""
         sources, inputs = self._sources[side], None
+        self.have_drifted |= side in self._before and self._before[side] != self._dependencies(side, checkout)
         replaced = [name for name, stamp in sources.items() if not is_untouched(checkout / name, stamp)]
         remove(built := self._store / side / "built")
-        if all(
+        if self._may_skip and all(
             _ONLY_INSTALLS.match(part)
             for script in self._suite.setup
             for part in re.split(r"&&|[;|&\n]", script)
@@ -135,18 +156,33 @@ def _copy(source: Path, files: list[Path], target: Path) -> None:
         shutil.copy2(source / file, target / file, follow_symlinks=False)
 
 
-def _uninstall_the_project(venv: Path, imports: list[str]) -> None:
-    """With all else that came from a folder, so that no set-up takes another commit's build for its own."""
+class _Distribution(NamedTuple):
+    folder: Path
+    files: list[list[str]]
+    """Each with its digest."""
+    origin: str
+    is_imported: bool
+    """It holds one of the suite's `imports`."""
+
+
+def _installed(venv: Path, imports: list[str]) -> Iterator[_Distribution]:
     own = {name.partition(".")[0] for name in imports}
-    for wheel in list(venv.glob("*/*.whl")):
-        wheel.unlink()
     for pattern in ("lib/python*", "Lib"):
         for record in list(venv.glob(f"{pattern}/site-packages/*.dist-info/RECORD")):
-            names = [row[0] for row in csv.reader(record.read_text("utf-8").splitlines()) if row]
-            origin, packages = record.with_name("direct_url.json"), record.parent.parent
-            is_local = origin.exists() and json.loads(origin.read_bytes())["url"].startswith("file:")
-            if is_local or any(name.partition("/")[0].removesuffix(".py") in own for name in names):
-                for name in names:
-                    if paths.is_inside((packages / name).parent, venv):
-                        (packages / name).unlink(missing_ok=True)
-                remove(record.parent)
+            files = [row for row in csv.reader(record.read_text("utf-8").splitlines()) if row]
+            direct = record.with_name("direct_url.json")
+            origin = json.loads(direct.read_bytes())["url"] if direct.exists() else ""
+            is_imported = any(row[0].partition("/")[0].removesuffix(".py") in own for row in files)
+            yield _Distribution(record.parent, files, origin, is_imported)
+
+
+def _uninstall_the_project(venv: Path, imports: list[str]) -> None:
+    """With all else that came from a folder, so that no set-up takes another commit's build for its own."""
+    for wheel in list(venv.glob("*/*.whl")):
+        wheel.unlink()
+    for each in _installed(venv, imports):
+        if each.is_imported or each.origin.startswith("file:"):
+            for file in (each.folder.parent / row[0] for row in each.files):
+                if paths.is_inside(file.parent, venv):
+                    file.unlink(missing_ok=True)
+            remove(each.folder)

@@ -91,22 +91,28 @@ class Sites:
                 plan.kept, getattr(plan, side).path, folders, self._sources[side], self._say
             )
             builds[side].restore()
-        sites = [self._both(suite) for suite in suites]
+        sites = [self._both(suite, may_skip=not builds) for suite in suites]
         for each in builds.values():
             # Once the workers have ended, which are started later.
             self._cleanup.callback(each.save, lambda path: not self._overlay.changed(path))
         return sites
 
-    def _both(self, suite: BenchmarkSuite) -> dict[Side, Site]:
+    def _both(self, suite: BenchmarkSuite, may_skip: bool) -> dict[Side, Site]:
         plan, key = self._plan, (tuple(suite.env), suite.venv, tuple(suite.setup), suite.shell)
         if key not in self._made:
             try:
                 kept = None
                 if plan.kept and plan.keeps_environments and suite.venv:
                     python = find_interpreter(plan.python)
-                    kept = KeptEnvironments(plan.kept, suite, python, self._inherited, self._sources)
+                    kept = KeptEnvironments(
+                        plan.kept, suite, python, self._inherited, self._sources, may_skip
+                    )
                 sites = {side: self._make(suite, side, kept) for side in SIDES}
-                if kept and kept.are_old and any(site.failure for site in sites.values()):
+                if (
+                    kept
+                    and kept.are_old
+                    and (kept.have_drifted or any(site.failure for site in sites.values()))
+                ):
                     self._say("Trying again in new environments.")
                     kept.clear()
                     sites = {side: self._make(suite, side, kept) for side in SIDES}

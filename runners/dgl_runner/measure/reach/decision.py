@@ -19,6 +19,7 @@ from dgl_runner.protocol import BenchmarkSuite, Side
 
 _COMPILERS = {"numba", "jax", "triton", "taichi", "tensorflow", "warp", "torch._dynamo"}
 _COMPILING = re.compile(rb"\bjit\.(script|trace)|\btorch\.compile\b")
+_UNTRACED = "It could not be traced on both sides."
 _NATIVE = (".so", ".pyd")
 
 
@@ -32,7 +33,8 @@ class Reach:
         self._imports: list[Trace] = []
         self._benchmarks: dict[str, Trace] = {}
         self._reasons: dict[str, str] = {}
-        self.everything = self._by_names([layout.path, *layout.shared, *self._tested])
+        self._own_files = [layout.path, *layout.shared]
+        self.everything = self._by_names([*self._own_files, *self._tested])
         """Why it may reach every benchmark. Then nothing more need be traced."""
 
     def _by_names(self, code: Sequence[Path]) -> str:
@@ -55,10 +57,9 @@ class Reach:
         except (Everything, Unreadable, OSError) as doubt:
             self.everything = str(doubt)
 
-    def imported(self, collected: Mapping[Side, Event]) -> None:
+    def imported(self, events: Mapping[Side, Sequence[Event]]) -> None:
         """A pair has imported the suite."""
         with self._doubting():
-            events = {side: event["traces"] for side, event in collected.items()}
             base, head = ({each for event in events[side] for each in event["packages"]} for side in SIDES)
             if differing := base ^ head:
                 raise Everything(f"The sides have different releases of `{min(differing).split()[0]}`.")
@@ -68,13 +69,16 @@ class Reach:
             if len(self._imports) == 1:
                 self._changed_code()
 
-    def ran(self, name: str, events: Mapping[Side, Sequence[Event]]) -> None:
+    def ran(self, name: str, events: Mapping[Side, Sequence[Event]], is_whole: bool) -> None:
+        """One that skipped or failed may still have run a fixture that later ones are given."""
         with self._doubting():
             self._benchmarks[name] = self._traces.add(events)
+        if not is_whole:
+            self._reasons[name] = _UNTRACED
 
     def reason(self, name: str) -> str:
         """How the change can reach a benchmark. Empty if it cannot."""
-        return self.everything or self._reasons.get(name, "It could not be traced on both sides.")
+        return self.everything or self._reasons.get(name, _UNTRACED)
 
     def _function(self, number: int) -> Function | None:
         side, file, line, name = self._traces.code[number]
@@ -92,7 +96,7 @@ class Reach:
         compiled = any(not _COMPILERS.isdisjoint(modules) for modules in traces.modules.values()) or any(
             _COMPILING.search(places.text("head", file)) for file in files
         )
-        spread = Spread(places, files, compiled)
+        spread = Spread(places, files, compiled, self._own_files)
         changed = {
             number: f"{self._named(number)}, {spread.functions[id(function)]}"
             for number in self._in_files(spread)
@@ -114,27 +118,43 @@ class Reach:
         with self._doubting():
             spread, changed = self._changed_code()
             self._doubt_what_was_not_loaded()
-            leading = self._traces.leading_to(changed)
-            memos = self._memos(spread, leading)
-            unseen = "" if not self._diff.files else next((t.unseen for t in self._imports if t.unseen), "")
-            is_after = False
-            for name, trace in self._benchmarks.items():
-                if found := [number for number in trace.ran if number in changed]:
-                    # The head's, where both sides have it.
-                    reason = f"It runs {changed[max(found, key=lambda n: self._traces.code[n].side)]}."
-                elif trace.opened:
-                    reason = f"It reads `{trace.opened}`, which changed."
-                elif shared := trace.relied_on & leading:
-                    reason = (
-                        f"It is given what `{self._traces.code[min(shared)].name}` made with changed code."
-                    )
-                elif is_after and (kept := [memos[number] for number in trace.ran if number in memos]):
-                    reason = f"It may use what `{kept[0]}` has kept of changed code's work."
-                elif self._diff.files and (hidden := trace.unseen or unseen):
-                    reason = f"It {hidden}, which a trace cannot follow."
-                else:
-                    reason = trace.uneven and f"The sides differ in how often they call {trace.uneven}."
-                self._reasons[name], is_after = reason, is_after or bool(found)
+            for name, reason in self._each_reason(spread, changed):
+                self._reasons.setdefault(name, reason)
+
+    def _each_reason(self, spread: Spread, changed: dict[int, str]) -> Iterator[tuple[str, str]]:
+        """In the order in which they ran, since each may be given what an earlier one has made."""
+        code, leading = self._traces.code, self._traces.leading_to(changed)
+        memos, doubted, late = self._memos(spread, leading), set(leading), ""
+        on_import, is_after = next((trace.unseen for trace in self._imports if trace.unseen), ""), False
+        for name, trace in self._benchmarks.items():
+            found, doubt = (
+                [number for number in trace.ran if number in changed],
+                self._doubt(trace, on_import),
+            )
+            if found:
+                # The head's, where both sides have it.
+                yield name, f"It runs {changed[max(found, key=lambda number: code[number].side)]}."
+            elif doubt or late:
+                yield name, doubt or late
+            elif shared := trace.relied_on & doubted:
+                yield name, f"It is given what `{code[min(shared)].name}` made, which the change can reach."
+            elif is_after and (kept := [memos[number] for number in trace.ran if number in memos]):
+                yield name, f"It may use what `{kept[0]}` has kept of changed code's work."
+            else:
+                yield name, ""
+            is_after |= bool(found)
+            doubted |= trace.made if doubt else set()
+            for number in () if self._suite.traits.process_each else trace.ran:
+                is_reached = (found and number in leading) or trace.opened or trace.uneven
+                if is_reached and code[number].name == "<module>" and (file := code[number].file):
+                    late = f"The change can reach the import of {shown(file)}, which an earlier one made."
+
+    def _doubt(self, trace: Trace, on_import: str) -> str:
+        if trace.opened:
+            return f"It reads `{trace.opened}`, which changed."
+        if self._diff.files and (hidden := trace.unseen or on_import):
+            return f"It {hidden}, which a trace cannot follow."
+        return trace.uneven and f"The sides differ in how often they call {trace.uneven}."
 
     def _memos(self, spread: Spread, leading: set[int]) -> dict[int, str]:
         """The code that may get from a cache what an earlier benchmark made with changed code."""

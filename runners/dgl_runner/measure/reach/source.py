@@ -40,6 +40,7 @@ class Function(Code):
     name: str = ""
     """With those of its class and of the functions around it."""
     last_line: int = 0
+    docstring: str = ""
     decorators: set[str] = field(default_factory=set)
     remembers: bool = False
     """It may keep a result, so that a later call does not repeat the work."""
@@ -50,6 +51,7 @@ class Statement(Code):
     has_effects: bool = False
     """It may do more than give its names their values."""
     is_function: bool = False
+    is_class: bool = False
     imported: str = ""
 
 
@@ -122,12 +124,14 @@ class _Functions(ast.NodeTransformer):
         self._around.pop()
 
     def visit_FunctionDef(self, node: _Def) -> ast.AST:
+        docstring = ast.get_docstring(node) or ""
         self._visit_inside(node)
         function = Function(
             min(each.lineno for each in (node, *node.decorator_list)),
             ast.dump(node),
             owner=self._owner,
             name=".".join([*self._around, node.name]),
+            docstring=docstring,
             last_line=node.end_lineno or node.lineno,
             decorators={_word(each) for each in node.decorator_list},
         )
@@ -183,7 +187,7 @@ def _definition(node: _Def | ast.ClassDef, owner: str) -> Iterator[Statement]:
     is_class = isinstance(node, ast.ClassDef)
     rest = [*node.bases, *node.keywords] if isinstance(node, ast.ClassDef) else node.body
     found = _statement(node, [*node.decorator_list, *rest], owner, f"{is_class} {node.name}")
-    found.binds, found.is_function = {node.name}, not is_class
+    found.binds, found.is_function, found.is_class = {node.name}, not is_class, is_class
     found.has_effects |= any(_word(each) not in _HARMLESS for each in node.decorator_list)
     yield found
     if is_class:

@@ -2,15 +2,17 @@
 
 import difflib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 from dgl_runner.measure.preparation.sides import SIDES
-from dgl_runner.measure.reach.places import File, Places, shown
+from dgl_runner.measure.reach.places import CHECKOUT, File, Places, shown
 from dgl_runner.measure.reach.source import Code, Function, Statement
 from dgl_runner.protocol import Side
 
 _LOOKS_UP = {"getattr", "globals", "vars", "eval", "exec", "__dict__", "attrgetter", "import_module"}
 _FOR_TOOLS = re.compile(r"__(all|version|version_tuple|author|email|license|copyright|commit_id)__")
+_GRAMMARS = re.compile(rb"\b(ply|yacc|lex\.lex)\b")
 _COMPILES = re.compile("jit|compile|script|kernel|vectorize|cfunc", re.IGNORECASE)
 
 
@@ -32,7 +34,10 @@ class Spread:
     function is followed like a value.
     """
 
-    def __init__(self, places: Places, files: Collection[File], compiled: bool) -> None:
+    def __init__(
+        self, places: Places, files: Collection[File], compiled: bool, suite: Collection[Path]
+    ) -> None:
+        self._suite = suite
         self._places, self._files, self._compiled = places, files, compiled
         self.functions: dict[int, str] = {}
         """By the `id` of a `Function`, with what is the matter with it."""
@@ -60,6 +65,8 @@ class Spread:
             for key, function in own.functions.items():
                 if key not in other.functions or other.functions[key].text != function.text:
                     self._mark(file, function)
+                elif other.functions[key].docstring != function.docstring:
+                    self._follow_docstring(file, function)
         on_both = set.intersection(
             *({(s.owner, n) for s in each.statements for n in s.binds} for each in (old, new))
         )
@@ -68,19 +75,32 @@ class Spread:
             where = f"{shown(file)}:{statement.line}"
             if statement.has_effects:
                 raise Everything(f"A statement that runs on import changed ({where}).")
+            if statement.is_class:
+                self._use(self.mentions("__subclasses__"), "", f"A class ({where}) changed")
             for name in statement.binds:
                 why = f"`{name}` ({where}) changed"
                 is_special = name.startswith("__") and name.endswith("__")
                 in_old_class = statement.owner in classes and (is_special or not statement.is_function)
                 is_shared = (statement.owner, name) in on_both or in_old_class
-                self._taint(file, statement, name, is_shared, why)
+                # Other code may ask whether a new constant is there.
+                is_value = not (
+                    statement.is_function or statement.is_class or statement.imported or statement.owner
+                )
+                self._taint(file, statement, name, is_shared or is_value, why)
                 if is_shared and not (
                     statement.is_function or statement.imported or _FOR_TOOLS.fullmatch(name)
                 ):
                     self._must_be_used.append((statement.owner or name, why))
 
+    def _follow_docstring(self, file: File, function: Function) -> None:
+        why = f"The docstring of `{function.name}` ({shown(file)}:{function.line}) changed"
+        if _GRAMMARS.search(self._places.text("head", file)):
+            raise Everything(f"{why}, and may be a grammar.")
+        named = self.mentions(function.name.rpartition(".")[2])
+        self._use((user for user in named if "__doc__" in user[1].attributes), "", why)
+
     def _taint(self, file: File, code: Code, name: str, is_shared: bool, why: str) -> None:
-        """A name that only one side has can be used only in its own file, or by code that changed too."""
+        """A name that is not shared can be used only in its own file, or by code that changed too."""
         for each in filter(None, [name, code.owner] if is_shared else [] if code.owner else [name]):
             if (file, each, is_shared) not in self._seen:
                 self._seen.add((file, each, is_shared))
@@ -110,12 +130,17 @@ class Spread:
             users += [
                 (f, code) for f, code in dynamic if not _LOOKS_UP.isdisjoint(code.names | code.attributes)
             ]
+        self._use(users, name, why)
+
+    def _use(self, users: Iterable[tuple[File, Code]], name: str, why: str) -> None:
         for file, code in users:
+            # A harness reads the attributes of a suite's classes, such as `params`.
+            is_read = code.owner and file[0] == CHECKOUT and any(map(file[1].is_relative_to, self._suite))
             if isinstance(code, Function):
                 self._mark(file, code, why)
             elif isinstance(code, Statement) and code.imported:
                 self._taint(file, code, name if code.imported == "*" else min(code.binds), True, why)
-            elif isinstance(code, Statement) and code.has_effects:
+            elif isinstance(code, Statement) and (code.has_effects or is_read):
                 raise Everything(f"{why}, and is used on import ({shown(file)}:{code.line}).")
             else:
                 for bound in filter(lambda each: not _FOR_TOOLS.fullmatch(each), code.binds):

@@ -30,6 +30,8 @@ class Trace:
     """The project's code, by its numbers."""
     relied_on: set[int] = field(default_factory=set)
     """Fixtures and the like, whose results it was given."""
+    made: set[int] = field(default_factory=set)
+    """Those of them that ran here, and ran code of the project."""
     opened: str = ""
     """A changed file that it read."""
     unseen: str = ""
@@ -83,6 +85,7 @@ class Traces:
                     and self._places.differs(file)
                 ):
                     trace.opened = shown(file)
+        trace.made = trace.relied_on & (ran | {caller for number in ran for caller in self._callers[number]})
         trace.ran = array("I", ran)
         trace.uneven = next(
             (f"`{name}` ({shown(file)})" for (file, name), more in balance.items() if more), ""
