@@ -104,7 +104,7 @@ def comments(page):
         text = re.sub(
             r"[<[](\w+)[]>]", lambda found: {"sha": "abc1234", "build": "1"}.get(found[1], "cpu"), shown
         )
-        found = parse(text)
+        found = parse(text.replace("[on cpu]", "on cpu"))
         yield shown, (len(found) != 1 or isinstance(found[0], Invalid)) and f"read as {found}"
 
 

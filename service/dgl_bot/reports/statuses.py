@@ -12,7 +12,6 @@ from dgl_bot.store.models import UNFINISHED, Build, Job
 _CALL_FOR_A_LOOK = ("slower", "not_compared", "broken", "inconclusive", "unreached")
 _CONTEXT = "dgl-bot"
 _WARNING, _NEUTRAL = "\u26a0\ufe0f", "\u26aa\ufe0f"
-_PARTIAL = "Only a run of all suites against the target turns this green."
 CAVEATS = ("slower", "incomplete")
 """The reasons with which a build, whatever its status, must not look like a plain success."""
 ICONS = {
@@ -66,7 +65,7 @@ def of_build(build: Build, links: Links) -> CommitStatus:
     description = f"Build {build.number}: {words}".strip()
     state = _state(build.status)
     if state == "success" and build.is_partial:
-        state, description = "pending", f"{description} {_PARTIAL}"
+        state, description = "pending", f"Build {build.number} (partial, so never green): {words}"
     return CommitStatus(build.sha, context, state, description, links.report(build.id))
 
 

@@ -67,8 +67,8 @@ def test_an_incomplete_run_says_so_everywhere(world):
         "A suite's `exclude` leaves out the benchmarks that cannot run here.\n\n"
     )
     assert last_status(world) == (
-        "success",
-        "Build 2: Regression test compared only 2 of 5. 1 broken, 1 inconclusive.",
+        "pending",
+        "Build 2 (partial, so never green): Regression test compared only 2 of 5. 1 broken, 1 inconclusive.",
     )
     build = world.get("/builds/2")
     assert (build["status"], build["reason"]) == ("succeeded", "incomplete")

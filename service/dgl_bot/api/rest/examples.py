@@ -138,6 +138,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "LogPiece": {"stage": "Unit test", "attempt": 1, "offset": 0, "end": 20, "text": "collected 412 items\n"},
     "NewCi": {"command": "ci"},
+    "NewBench": {"command": "bench", "tests": ["kernel"]},
     "NewComment": {"body": "@dgl-bot run cpu kernel"},
     "NewPull": _BRANCHES,
     "NewRun": {"command": "run", "instance": "cpu", "tests": ["kernel", "api"], "branch": "main"},
