@@ -4,7 +4,7 @@
 
 A quarter of the slowdowns are in constants, and the others in functions, all chosen at random. COMMAND runs
 each benchmark once with its usual tool. One such run, with a marker at every site, shows which benchmarks
-execute which. A run that takes over half of the whole suite's time is interrupted, and only lists its choice.
+execute which. A run that takes over 40% of the whole suite's time is interrupted, and only lists its choice.
 """
 
 import argparse
@@ -52,7 +52,7 @@ def main() -> None:
         print(f"The whole suite: {len(whole.rows)} benchmarks in {whole.seconds:.0f} s.")
         for number, site in enumerate(package.sites):
             package.plant(site)
-            run = checkout.compare("--affected", limit=whole.seconds / 2)
+            run = checkout.compare("--affected", limit=0.4 * whole.seconds)
             rows = run.rows or checkout.compare("--affected", "--list").rows
             checkout.reset()
             chosen = [row["name"].partition("[")[0] for row in rows if row.get("verdict") != "unreached"]

@@ -25,15 +25,15 @@ _TWICE = "\n\n{0} = (lambda f: lambda *args, **kwargs: [f(*args, **kwargs), f(*a
 _PULLS = "/repos/me/project/pulls"
 
 
-def tenfold(checkout: Checkout, pattern: str) -> None:
+def tenfold(checkout: Checkout, pattern: str, tests: str) -> None:
     checkout.compare("--list")
-    few = checkout.compare()
+    few = checkout.compare("--tests", tests)
     for file in list(checkout.folder.glob(pattern)):
         for number in range(2, 11):
             shutil.copy(file, file.with_stem(f"{file.stem}_{number}"))
     checkout.commit()
     checkout.compare("--list")
-    many = checkout.compare()
+    many = checkout.compare("--tests", tests)
     for run in (few, many):
         verdicts = dict(Counter(row["verdict"] for row in run.rows))
         print(
@@ -87,11 +87,12 @@ def main() -> None:
     either = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("--files")
     either.add_argument("--slow")
+    parser.add_argument("--tests", default="all", help="with --files")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         checkout = Checkout(options.checkout.resolve(), Path(folder))
         if options.files:
-            tenfold(checkout, options.files)
+            tenfold(checkout, options.files, options.tests)
         else:
             sharded(checkout, options.slow, Path(folder))
 

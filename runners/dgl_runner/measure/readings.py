@@ -8,8 +8,8 @@ from dgl_runner.protocol import Side
 Readings = dict[Side, list[Event]]
 
 _OTHERS_SHARE = 0.05
-_READING_SECONDS = 2e-5
-"""What reading the clocks may add to the time of other threads."""
+_FIRST_READING, _EACH_READING = 2e-5, 5e-6
+"""The seconds that reading the clocks may add to the time of other threads."""
 _SLEEP_SHARE = 0.02
 
 
@@ -17,7 +17,8 @@ def one_thread(readings: Sequence[Event]) -> bool:
     """Whether the timing thread is known to have done the work alone."""
     if any(reading.get("net") is None for reading in readings):
         return False
-    return bool(sum(r["others"] - _OTHERS_SHARE * r["net"] - _READING_SECONDS for r in readings) <= 0)
+    excused = (_OTHERS_SHARE * r["net"] + _FIRST_READING + _EACH_READING * r["timings"] for r in readings)
+    return bool(sum(r["others"] for r in readings) <= sum(excused))
 
 
 def only_computes(readings: Sequence[Event]) -> bool:

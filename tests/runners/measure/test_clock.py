@@ -90,10 +90,16 @@ def test_cuda_is_synchronised_around_the_calls_on_the_devices_in_use(monkeypatch
 
 @pytest.mark.parametrize(
     ("head", "seconds"),
-    [({}, 0.5), ({"others": 0.01}, 0.5), ({"others": 0.5}, 1.5), ({"net": None}, 1.5)],
+    [
+        ({}, 0.5),
+        ({"others": 0.01}, 0.5),
+        ({"others": 0.5}, 1.5),
+        ({"others": 0.5, "timings": 10**6}, 0.5),
+        ({"net": None}, 1.5),
+    ],
 )
 def test_both_sides_get_wall_time_when_either_needs_it(head, seconds):
-    reading = {"calls": 2, "wall": 3.0, "net": 1.0, "others": 0.0}
+    reading = {"calls": 2, "timings": 1, "wall": 3.0, "net": 1.0, "others": 0.0}
     assert seconds_per_call({"base": [reading], "head": [reading | head]}) == {
         "base": [seconds],
         "head": [seconds],

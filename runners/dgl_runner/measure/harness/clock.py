@@ -57,7 +57,7 @@ class Stopwatch:
     def __init__(self, disable_gc: bool, held: list[Any] | None = None) -> None:
         """`held` keeps the result of a sample of one call. The next sample lets go of it, and times that."""
         self._disable_gc, self._held = disable_gc, held
-        self.calls = 0
+        self.calls = self.timings = 0
         self.wall = 0.0
         self.net = 0.0
         """Wall time less the time for which this thread could have run but had no core."""
@@ -116,6 +116,7 @@ class Stopwatch:
         after = system.scheduling()
 
         self.calls += calls
+        self.timings += 1
         self.wall += wall
         self.others += max(0.0, everyone - own)
         if before is None or after is None or barrier or system.has_children():

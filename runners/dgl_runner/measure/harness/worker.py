@@ -5,7 +5,7 @@
     the names to run
     for each of them, until `end`:
       run {warm_up}                 ready {rounds, note, batches, prepares, core}, or done
-      sample {count, core}, often   sample {calls, wall, net, slept, others, spent, core}, or done
+      sample {count, core}, often   sample {calls, wall, net, others, core, ...}, or done
       finish                        done {status, message, digest}
     end                             ended
 
@@ -187,6 +187,7 @@ class Worker:
         watch.settle()
         return {
             "calls": watch.calls,
+            "timings": watch.timings,
             "wall": watch.wall,
             "net": watch.net if watch.net_known else None,
             "slept": watch.slept,
