@@ -123,6 +123,7 @@ def test_a_constant_of_another_module(shop, use):
     ("file", "settings", "expected"),
     [
         ("README.md", {}, ""),
+        (".dgl-bot.yml", {}, ""),
         ("docs/input.md", {}, "a"),
         ("tests/test_core.py", {"setup": ["true"]}, ""),
         ("shop/unused.py", {"setup": ["true"]}, ""),

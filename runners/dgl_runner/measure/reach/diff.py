@@ -9,6 +9,7 @@ from dgl_runner.measure.preparation.snapshot import files_below
 
 _PROSE = re.compile(
     r".*\.(md|rst|pyi)|(license|licence|copying|notice|authors|changelog|changes|readme|citation)([.-](txt|cff))?"
+    r"|\.dgl-bot\.yml"  # Both sides are run by the same one.
     r"|\.(gitignore|editorconfig|mailmap|git-blame-ignore-revs|pre-commit-config\.yaml|readthedocs\.ya?ml)",
     re.IGNORECASE,
 )
