@@ -11,6 +11,8 @@ MAX_NODES = 2**31 - 1
 MAX_BATCH = 2**30  # items in a batch, and nodes or edges in one of its layers
 MAX_ITEMS = 2**60
 MAX_LAYERS = 64
+MAX_TYPES = 2**16  # of nodes, and of edges
+MAX_TYPED_COLUMNS = 2**34  # each takes 8 bytes
 MAX_PARALLEL = 1024  # threads, worker processes, or prefetched batches
 MAX_SEED = 2**64 - 1
 
@@ -41,7 +43,9 @@ def id_array(name: str, ids: Any) -> NDArray[Any]:
         found = ids.dtype if isinstance(ids, torch.Tensor) else type(ids).__name__
         raise TypeError(f"{name} must be an int32 or int64 tensor, not {found}")
     if not ids.is_cpu:
-        raise ValueError(f"{name} must be on the CPU, not on {ids.device}: put copy_to after sampling")
+        raise ValueError(
+            f"{name} must be on the CPU, not on {ids.device}: put copy_to after sampling, or directly before it"
+        )
     return np.asarray(ids.numpy(), order="C")
 
 

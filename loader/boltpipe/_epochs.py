@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -26,6 +26,14 @@ class Epoch:
     key: int
     start: int
     delivered: int
+    restarts: int
+    exhausted: bool = False
+
+
+class Place(NamedTuple):
+    epoch: int
+    batch: int = 0
+    restarts: int = 0
 
 
 class Cursor:
@@ -33,28 +41,35 @@ class Cursor:
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._next = (0, 0)
+        self._next = Place(0)
         self._current: Epoch | None = None
 
     def begin(self) -> Epoch:
         # Moving on at the start, not at the end, gives a new shuffle after an early break too.
-        number, start = self._next
-        self._next = (number + 1, 0)
-        self._current = Epoch(number, derive(derive(self.seed, 0), number), start, start)
+        number, start, restarts = self._next
+        self._next = Place(number + 1)
+        self._current = Epoch(number, derive(derive(self.seed, 0), number), start, start, restarts)
         return self._current
 
     def set_epoch(self, number: int) -> None:
         number = _checks.integer("epoch", number, 0, _checks.MAX_ITEMS)
         # Naming the epoch that a loaded state resumes keeps the place in it.
-        if number != self._next[0]:
-            self._next = (number, 0)
+        if number != self._next.epoch or not self._next.batch:
+            self._next = Place(number)
         self._current = None
 
     def save(self, layout: Mapping[str, int], num_batches: int) -> dict[str, int]:
-        current = self._current
-        under_way = current is not None and current.delivered < num_batches
-        epoch, batch = (current.number, current.delivered) if current and under_way else self._next
-        return {"version": _STATE_VERSION, "seed": self.seed, "epoch": epoch, "batch": batch, **layout}
+        current, place = self._current, self._next
+        if current is not None and current.delivered < num_batches:
+            place = Place(current.number, current.delivered, current.restarts)
+        state = {
+            "version": _STATE_VERSION,
+            "seed": self.seed,
+            "epoch": place.epoch,
+            "batch": place.batch,
+            **layout,
+        }
+        return state | {"restarts": place.restarts} if place.restarts else state
 
     def load(self, state: Mapping[str, Any], layout: Mapping[str, int], num_batches: int) -> None:
         _checks.instance("the state", state, Mapping)
@@ -70,4 +85,35 @@ class Cursor:
         seed = _checks.integer("the state's seed", state["seed"], 0, _checks.MAX_SEED)
         epoch = _checks.integer("the state's epoch", state["epoch"], 0, _checks.MAX_ITEMS)
         batch = _checks.integer("the state's batch", state["batch"], 0, num_batches)
-        self.seed, self._next, self._current = seed, (epoch, batch), None
+        restarts = _checks.integer("the state's restarts", state.get("restarts", 0), 0, _checks.MAX_ITEMS)
+        self.seed, self._next, self._current = seed, Place(epoch, batch, restarts), None
+
+
+class RankCursor(Cursor):
+    """The cursor of one rank among several, which cannot know whether the others stopped early too.
+
+    The epoch decides which items a rank gets, so it moves on only once it is finished. An unfinished one is
+    restarted with the same items in a new order. One look at a first batch leaves no trace at all.
+    """
+
+    def __init__(self, seed: int, num_batches: int) -> None:
+        super().__init__(seed)
+        self._num_batches = num_batches
+        self._peeked_at: int | None = None
+
+    def begin(self) -> Epoch:
+        self._take_back_unfinished()
+        return super().begin()
+
+    def set_epoch(self, number: int) -> None:
+        self._take_back_unfinished()
+        super().set_epoch(number)
+
+    def _take_back_unfinished(self) -> None:
+        if (last := self._current) is None or last.exhausted:
+            return
+        if last.delivered - last.start <= 1:
+            self._next = Place(last.number, last.start, last.restarts + (self._peeked_at == last.number))
+            self._peeked_at = last.number
+        elif last.delivered < self._num_batches:
+            self._next = Place(last.number, 0, last.restarts + 1)

@@ -1,35 +1,60 @@
 """Features of nodes and edges, in memory, on disk or on a GPU."""
 
+import contextlib
 import math
 import mmap
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from boltpipe import _checks
 from boltpipe._buffers import BufferPool
 from boltpipe._kernels.gather import gather_rows
 from boltpipe._storage import Stored, as_tensor, from_numpy
+from boltpipe._types import edge_type_name, is_type_name
 
-FeatureKey = tuple[str, None, str]
+FeatureKey = tuple[str, str | None, str]
 _BYTE = np.dtype(np.uint8)
 _NOT_ENOUGH_MEMORY = 8
+
+
+@runtime_checkable
+class Feature(Protocol):
+    """Anything that gives rows by id, such as a cache or a remote store. Threads may call it at the same time."""
+
+    def read(self, ids: torch.Tensor) -> torch.Tensor:
+        """A row for each of `ids`, which are int32 or int64, may repeat, and may be none at all."""
+        raise NotImplementedError
 
 
 class TorchBasedFeature:
     """A row for each node or edge, from a tensor or an array. Contiguous data is not copied."""
 
     def __init__(self, torch_feature: Any) -> None:
-        tensor = as_tensor("a feature", torch_feature)
-        if tensor.requires_grad:
-            raise ValueError("no gradient flows through a feature: detach it, or index it in the model")
-        self._stored = Stored(tensor)
-        self._read_only = isinstance(torch_feature, np.ndarray) and not torch_feature.flags.writeable
+        self._hold(torch_feature)
         self._pool = BufferPool(spares=4)
+
+    def _hold(self, table: Any) -> None:
+        self._stored = Stored(_without_gradient(table))
+        self._read_only = isinstance(table, np.ndarray) and not table.flags.writeable
+
+    def update(self, value: Any, ids: torch.Tensor | None = None) -> None:
+        """Write `value` to the rows `ids`, in place. Without ids it becomes the whole feature, in any shape."""
+        if ids is None:
+            self._hold(value)
+            return
+        if self._read_only:
+            raise ValueError("this feature is read-only: replace it whole, with no ids")
+        table, rows = self._stored.tensor, _without_gradient(value)
+        _checks.ids_below("ids", _rows_named(ids), len(table), "rows")
+        if rows.shape != (shape := (len(ids), *table.shape[1:])):
+            raise ValueError(f"value must have the shape {shape}, not {tuple(rows.shape)}")
+        table[ids.to(table.device)] = rows.to(table)
 
     def count(self) -> int:
         """The number of rows."""
@@ -52,31 +77,61 @@ class TorchBasedFeature:
         return self._stored.tensor.clone() if self._read_only else self._stored.tensor.detach()
 
     def _read(self, ids: torch.Tensor, pinned: bool) -> torch.Tensor:
-        elsewhere = isinstance(ids, torch.Tensor) and not ids.is_cpu
-        rows = _checks.id_array("ids", ids.cpu() if elsewhere else ids)
-        if rows.ndim != 1:
-            raise ValueError(f"ids must have one dimension, not the shape {rows.shape}")
-        tensor = self._stored.tensor
+        rows, stored = _rows_named(ids), self._stored
+        tensor, elsewhere = stored.tensor, not ids.is_cpu
         if not tensor.is_cpu:
             # On a GPU a bad id is an assertion that ruins the whole CUDA context.
             _checks.ids_below("ids", rows, len(tensor), "rows")
-            return tensor.index_select(0, ids.to(tensor.device))
-        table = self._stored.array()
+            # A blocking copy would wait for all the work that the model has queued.
+            ids = ids.pin_memory() if tensor.is_cuda and not elsewhere else ids
+            return tensor.index_select(0, ids.to(tensor.device, non_blocking=tensor.is_cuda))
+        stored.use_huge_pages()
+        table, pinned = stored.array(), pinned or (elsewhere and ids.is_cuda)
         shape = (len(rows), *table.shape[1:])
         size = math.prod(shape) * table.itemsize
         if pinned and size:
             # torch's allocator keeps a pinned block until the copy that reads it has finished.
-            block = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+            block = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
             out, result = block.numpy(), block.view(tensor.dtype).view(shape)
         else:
             out = self._pool.empty(size, _BYTE)
             result = from_numpy(np.ndarray(shape, table.dtype, out), tensor.dtype)
         gather_rows(np.frombuffer(table, _BYTE), len(table), rows, out)
-        return result.to(ids.device) if elsewhere else result
+        return result.to(ids.device, non_blocking=pinned) if elsewhere else result
 
     def __repr__(self) -> str:
         tensor = self._stored.tensor
         return f"{type(self).__name__}({tuple(tensor.shape)}, {tensor.dtype}, {tensor.device})"
+
+
+def _without_gradient(table: Any) -> torch.Tensor:
+    tensor = as_tensor("a feature", table)
+    if tensor.requires_grad:
+        raise ValueError("no gradient flows through a feature: detach it, or index it in the model")
+    return tensor
+
+
+def _rows_named(ids: torch.Tensor) -> NDArray[Any]:
+    rows = _checks.id_array("ids", ids.cpu() if isinstance(ids, torch.Tensor) and not ids.is_cpu else ids)
+    if rows.ndim != 1:
+        raise ValueError(f"ids must have one dimension, not the shape {rows.shape}")
+    return rows
+
+
+def read_rows(feature: Any, ids: torch.Tensor, pinned: bool = False) -> torch.Tensor:
+    """`feature.read(ids)`, checked. Our own features can gather straight into pinned memory."""
+    if getattr(type(feature), "read", None) is TorchBasedFeature.read:
+        gathered: torch.Tensor = feature._read(ids, pinned)
+        return gathered
+    rows = feature.read(ids)
+    if not isinstance(rows, torch.Tensor):
+        rows = as_tensor(f"the result of {type(feature).__name__}.read", rows)
+    if rows.shape[:1] != ids.shape:
+        raise ValueError(
+            f"{type(feature).__name__}.read gave the shape {tuple(rows.shape)} for {len(ids)} ids"
+        )
+    checked: torch.Tensor = rows
+    return checked
 
 
 class DiskBasedFeature(TorchBasedFeature):
@@ -98,34 +153,36 @@ class DiskBasedFeature(TorchBasedFeature):
             array.base.madvise(mmap.MADV_RANDOM)
         super().__init__(array)
 
+    def update(self, value: Any, ids: torch.Tensor | None = None) -> None:
+        raise ValueError(f"{self._path} is never written to: assign another feature to its key in the store")
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._path,)
 
 
 class BasicFeatureStore:
-    """Features by `(domain, None, name)`, where the domain is "node" or "edge"."""
+    """Features by `(domain, type, name)`. The domain is "node" or "edge", and the type None if there are none."""
 
-    def __init__(self, features: Mapping[FeatureKey, Any]) -> None:
+    def __init__(self, features: Mapping[Any, Any]) -> None:
         _checks.instance("features", features, Mapping)
-        self._features: dict[FeatureKey, TorchBasedFeature] = {}
+        self._features: dict[FeatureKey, Any] = {}
         for key, feature in features.items():
             self[key] = feature
 
     def __setitem__(self, key: FeatureKey, feature: Any) -> None:
-        fits = isinstance(key, tuple) and len(key) == 3 and key[0] in ("node", "edge") and key[1] is None
-        if not fits or not isinstance(key[2], str):
-            raise ValueError(f'a feature\'s key is ("node", None, name) or ("edge", None, name), not {key!r}')
-        self._features[key] = (
-            feature if isinstance(feature, TorchBasedFeature) else TorchBasedFeature(feature)
+        self._features[_checked(key)] = (
+            feature if isinstance(feature, Feature) else TorchBasedFeature(feature)
         )
 
-    def __getitem__(self, key: FeatureKey) -> TorchBasedFeature:
-        if key not in self._features:
+    def __getitem__(self, key: FeatureKey) -> Any:
+        if key not in self._features and (key := _checked(key)) not in self._features:
             raise KeyError(f"the store has no feature {key!r}; it has {self.keys()}")
         return self._features[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self._features
+        with contextlib.suppress(ValueError):
+            return _checked(key) in self._features
+        return False
 
     def __iter__(self) -> Iterator[FeatureKey]:
         return iter(self._features)
@@ -137,13 +194,43 @@ class BasicFeatureStore:
         return list(self._features)
 
     def read(
-        self, domain: str, type_name: None, feature_name: str, ids: torch.Tensor | None = None
+        self, domain: str, type_name: str | None, feature_name: str, ids: torch.Tensor | None = None
     ) -> torch.Tensor:
-        return self[domain, type_name, feature_name].read(ids)
+        feature = self[domain, type_name, feature_name]
+        rows: torch.Tensor = feature.read() if ids is None else read_rows(feature, ids)
+        return rows
 
-    def size(self, domain: str, type_name: None, feature_name: str) -> torch.Size:
-        return self[domain, type_name, feature_name].size()
+    def update(
+        self,
+        domain: str,
+        type_name: str | None,
+        feature_name: str,
+        value: Any,
+        ids: torch.Tensor | None = None,
+    ) -> None:
+        """Write `value` to the rows `ids` of a feature, or make it the whole feature."""
+        self[domain, type_name, feature_name].update(value, ids)
+
+    def size(self, domain: str, type_name: str | None, feature_name: str) -> torch.Size:
+        feature = self[domain, type_name, feature_name]
+        if hasattr(feature, "size"):
+            return torch.Size(feature.size())
+        return read_rows(feature, torch.empty(0, dtype=torch.int64)).shape[1:]
 
     def to(self, device: torch.device | str | int) -> "BasicFeatureStore":
-        """A store with every feature on `device`."""
-        return BasicFeatureStore({key: feature.to(device) for key, feature in self._features.items()})
+        """A store with every feature on `device`, but for those that have no `to`."""
+        return BasicFeatureStore(
+            {key: each.to(device) if hasattr(each, "to") else each for key, each in self._features.items()}
+        )
+
+
+def _checked(key: Any) -> FeatureKey:
+    if isinstance(key, tuple) and len(key) == 3 and isinstance(key[2], str):
+        domain, type_name, name = key
+        if domain == "edge":
+            return domain, None if type_name is None else edge_type_name(type_name), name
+        if domain == "node" and (type_name is None or is_type_name(type_name)):
+            return domain, type_name, name
+    raise ValueError(
+        f'a feature\'s key is ("node", type or None, name) or ("edge", type or None, name), not {key!r}'
+    )

@@ -1,77 +1,93 @@
 """The stage that attaches features to a batch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import torch
 
 from boltpipe import _checks
-from boltpipe._features import BasicFeatureStore, TorchBasedFeature
+from boltpipe._features import BasicFeatureStore, FeatureKey, TorchBasedFeature, read_rows
 from boltpipe._minibatch import MiniBatch
 from boltpipe._pipe import MiniBatchTransformer, Step
-from boltpipe._torch_pipes import IterDataPipe, clone
+from boltpipe._thread_state import BOUND_FOR_GPU
+from boltpipe._torch_pipes import IterDataPipe
+from boltpipe._types import by_edge_type
 
-
-@dataclass
-class _Fetch(Step):
-    of_nodes: dict[str, TorchBasedFeature]
-    of_edges: dict[str, TorchBasedFeature]
-    pinned: bool = False
-
-    def __call__(self, batch: MiniBatch) -> MiniBatch:
-        _checks.instance("the input of fetch_feature", batch, MiniBatch)
-        if self.of_nodes:
-            nodes = batch.seeds if batch.input_nodes is None else batch.input_nodes
-            if nodes is None or nodes.ndim != 1:
-                raise ValueError("node features need seeds that are nodes, or sample_neighbor before them")
-            batch.node_features = (batch.node_features or {}) | self._read("node", self.of_nodes, nodes)
-        if self.of_edges:
-            layers = batch.sampled_subgraphs
-            if layers is None:
-                raise ValueError("edge features need sample_neighbor before them")
-            batch.edge_features = [
-                earlier | self._read("edge", self.of_edges, layer.original_edge_ids)
-                for earlier, layer in zip(batch.edge_features or [{}] * len(layers), layers, strict=True)
-            ]
-        return batch
-
-    def _read(
-        self, domain: str, features: dict[str, TorchBasedFeature], ids: torch.Tensor
-    ) -> dict[str, torch.Tensor]:
-        rows = {}
-        for name, feature in features.items():
-            try:
-                overridden = type(feature).read is not TorchBasedFeature.read
-                rows[name] = feature.read(ids) if overridden else feature._read(ids, self.pinned)
-            except IndexError as error:
-                raise IndexError(f"{domain} feature {name!r}: {error}") from None
-        return rows
+FeatureNames: TypeAlias = Sequence[str] | Mapping[Any, Sequence[str]] | None
 
 
 class FeatureFetcher(MiniBatchTransformer):
     """The stage behind `.fetch_feature`."""
 
-    _step: _Fetch
-
     def __init__(
         self,
         datapipe: IterDataPipe[Any],
         feature_store: BasicFeatureStore,
-        node_feature_keys: Sequence[str] | None = None,
-        edge_feature_keys: Sequence[str] | None = None,
+        node_feature_keys: FeatureNames = None,
+        edge_feature_keys: FeatureNames = None,
     ) -> None:
         _checks.instance("feature_store", feature_store, BasicFeatureStore)
-        of_nodes = _look_up(feature_store, "node", node_feature_keys)
-        super().__init__(datapipe, _Fetch(of_nodes, _look_up(feature_store, "edge", edge_feature_keys)))
-
-    def _into_pinned_memory(self) -> "FeatureFetcher":
-        twin = clone(self)
-        twin._step = replace(self._step, pinned=True)
-        return twin
+        if isinstance(edge_feature_keys, Mapping):
+            edge_feature_keys = by_edge_type("edge_feature_keys", edge_feature_keys)
+        of_nodes, of_edges = _keys("node", node_feature_keys), _keys("edge", edge_feature_keys)
+        super().__init__(datapipe, _Fetch(feature_store, of_nodes, of_edges))
 
 
-def _look_up(
-    store: BasicFeatureStore, domain: str, names: Sequence[str] | None
-) -> dict[str, TorchBasedFeature]:
-    return {name: store[domain, None, name] for name in ([names] if isinstance(names, str) else names or ())}
+def _keys(domain: str, names: FeatureNames) -> list[FeatureKey]:
+    by_type = names if isinstance(names, Mapping) else {None: names or ()}
+    return [
+        (domain, type_name, name)
+        for type_name, each in by_type.items()
+        for name in ([each] if isinstance(each, str) else each)
+    ]
+
+
+class _Fetch(Step):
+    """Looks each feature up anew for each batch, so that one that was replaced is seen."""
+
+    def __init__(
+        self, store: BasicFeatureStore, of_nodes: list[FeatureKey], of_edges: list[FeatureKey]
+    ) -> None:
+        self._store, self._of_nodes, self._of_edges = store, of_nodes, of_edges
+        for key in (*of_nodes, *of_edges):
+            if isinstance(feature := store[key], TorchBasedFeature):
+                feature._stored.use_huge_pages()  # before a fork makes that impossible
+
+    def __call__(self, batch: MiniBatch) -> MiniBatch:
+        _checks.instance("the input of fetch_feature", batch, MiniBatch)
+        if self._of_nodes:
+            nodes = batch.seeds if batch.input_nodes is None else batch.input_nodes
+            parts = nodes.values() if isinstance(nodes, dict) else (nodes,)
+            if batch.input_nodes is None and any(part is None or part.ndim != 1 for part in parts):
+                raise ValueError("node features need seeds that are nodes, or sample_neighbor before them")
+            batch.node_features = (batch.node_features or {}) | self._read(self._of_nodes, nodes)
+        if self._of_edges:
+            layers = batch.sampled_subgraphs
+            if layers is None:
+                raise ValueError("edge features need sample_neighbor before them")
+            batch.edge_features = [
+                earlier | self._read(self._of_edges, layer.original_edge_ids)
+                for earlier, layer in zip(batch.edge_features or [{}] * len(layers), layers, strict=True)
+            ]
+        return batch
+
+    def _read(self, keys: list[FeatureKey], ids: Any) -> dict[Any, torch.Tensor]:
+        rows: dict[Any, torch.Tensor] = {}
+        typed, pinned = isinstance(ids, dict), BOUND_FOR_GPU.get()
+        for key in keys:
+            domain, type_name, name = key
+            if typed == (type_name is None):
+                wanted = (
+                    "a dict by type, since this batch has types"
+                    if typed
+                    else "a list: this batch has no types"
+                )
+                raise ValueError(f"{domain}_feature_keys must be {wanted}")
+            if typed and type_name not in ids:
+                continue
+            label = (type_name, name) if typed else name
+            try:
+                rows[label] = read_rows(self._store[key], ids[type_name] if typed else ids, pinned)
+            except IndexError as error:
+                raise IndexError(f"{domain} feature {label!r}: {error}") from None
+        return rows

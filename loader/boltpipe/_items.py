@@ -1,7 +1,8 @@
-"""The items to train on, and the samplers that cut them into batches."""
+"""The items to train on."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import itertools
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,61 @@ import torch
 from numpy.typing import NDArray
 
 from boltpipe import _checks
-from boltpipe._epochs import Epoch, choose_seed
-from boltpipe._kernels.draws import derive, fill_shuffled
-from boltpipe._minibatch import MiniBatch
-from boltpipe._pipe import Source, Stream
+from boltpipe._minibatch import MiniBatch, map_tensors
 from boltpipe._storage import Stored, as_tensor, from_numpy
-from boltpipe._torch_pipes import in_torch_worker
+from boltpipe._types import edge_type_name
 
 _USUAL_NAMES = ("seeds", "labels", "indexes")
 
 
-class ItemSet:
+class _Items:
+    _length: int
+    _names: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._names
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(self._length))
+
+    def __getitem__(self, index: Any) -> Any:
+        """The items at an integer, a slice, an array of integers or a mask."""
+        if isinstance(index, slice):
+            return self._select(np.arange(*index.indices(self._length), dtype=np.int64))
+        if not isinstance(index, list) and not getattr(index, "ndim", 0):
+            one = self._select(np.array([range(self._length)[index]], np.int64))
+            return map_tensors(one, lambda part: part[0])
+        given = as_tensor("an index", index).cpu()
+        if given.dtype == torch.bool and given.shape == (self._length,):
+            given = given.nonzero()[:, 0]
+        if given.ndim != 1:
+            raise ValueError(f"an index must have one dimension, not the shape {tuple(given.shape)}")
+        places = _checks.id_array("an index", given).astype(np.int64)
+        places[(places < 0) & (places >= -self._length)] += self._length
+        _checks.ids_below("the index", places, self._length, "items")
+        return self._select(places)
+
+    def _select(self, places: NDArray[np.int64]) -> Any:
+        raise NotImplementedError
+
+
+class ItemSet(_Items):
     """Arrays of equal length, each of which becomes the attribute of a batch that `names` gives it.
 
     `items` is an array, a tuple of arrays, or a number `n` that stands for the ids 0 to n - 1.
     """
 
+    _narrow = False  # whether the number is an int32, as the ids then are
+
     def __init__(self, items: Any, names: str | Sequence[str] | None = None) -> None:
         self._columns: list[Stored] = []
         if isinstance(items, int | np.integer) or (isinstance(items, torch.Tensor) and items.ndim == 0):
             self._length = _checks.integer("the number of items", items, 0, _checks.MAX_ITEMS)
+            self._narrow = isinstance(items, torch.Tensor) and items.dtype == torch.int32
         else:
             parts = items if isinstance(items, tuple) else (items,)
             self._columns = [Stored(as_tensor("items", part).cpu()) for part in parts]
@@ -40,31 +76,72 @@ class ItemSet:
             self._length = lengths[0]
         self._names = _check_names(names, len(self._columns) or 1)
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._names
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, index: int | slice) -> Any:
-        places = range(self._length)[index]
-        if isinstance(places, range):
-            parts = self._take(np.arange(places.start, places.stop, places.step, dtype=np.int64))
-        else:
-            parts = [part[0] for part in self._take(np.array([places], np.int64))]
-        return parts[0] if len(parts) == 1 else tuple(parts)
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(self._length))
-
     def __repr__(self) -> str:
         return f"ItemSet({self._length} items, names={self._names})"
 
+    def _select(self, places: NDArray[np.int64]) -> Any:
+        parts = self._take(places)
+        return parts[0] if len(parts) == 1 else tuple(parts)
+
     def _take(self, places: NDArray[np.int64]) -> list[torch.Tensor]:
         if not self._columns:
-            return [torch.from_numpy(places)]
+            return [torch.from_numpy(places.astype(np.int32) if self._narrow else places)]
         return [from_numpy(each.array().take(places, axis=0), each.tensor.dtype) for each in self._columns]
+
+    def _layout(self) -> dict[str, int]:
+        return {"num_items": self._length}
+
+    def _checksum(self) -> int:
+        return hash(tuple(column.checksum() for column in self._columns))
+
+
+class HeteroItemSet(_Items):
+    """ItemSets with equal names, by node or edge type. Each attribute of a batch is a dict by type.
+
+    A batch mixes the types, and has no entry for a type of which it has no item.
+    """
+
+    def __init__(self, itemsets: Mapping[Any, ItemSet]) -> None:
+        _checks.instance("itemsets", itemsets, Mapping)
+        self._sets: dict[str, ItemSet] = {}
+        for key, items in itemsets.items():
+            _checks.instance(f"the items of {key!r}", items, ItemSet)
+            self._sets[key if isinstance(key, str) else edge_type_name(key)] = items
+        if len(self._sets) != len(itemsets):
+            raise ValueError("itemsets names an edge type twice")
+        if len(names := {items.names for items in self._sets.values()}) != 1:
+            raise ValueError(
+                f"itemsets must be one or more ItemSets with equal names, not with {sorted(names)}"
+            )
+        (self._names,) = names
+        self._starts = [0, *itertools.accumulate(map(len, self._sets.values()))]
+        self._length = _checks.integer("the number of items", self._starts[-1], 0, _checks.MAX_ITEMS)
+
+    def __repr__(self) -> str:
+        return f"HeteroItemSet({self._sets})"
+
+    def _by_type(self, places: NDArray[np.int64]) -> list[tuple[str, ItemSet, NDArray[np.int64]]]:
+        if len(self._sets) == 1:
+            return [(name, items, places) for name, items in self._sets.items()]
+        kinds = np.searchsorted(self._starts, places, "right") - 1
+        sets = list(self._sets.items())
+        return [
+            (*sets[kind], places[kinds == kind] - self._starts[kind]) for kind in np.unique(kinds).tolist()
+        ]
+
+    def _select(self, places: NDArray[np.int64]) -> Any:
+        return {name: items._select(own) for name, items, own in self._by_type(places)}
+
+    def _take(self, places: NDArray[np.int64]) -> list[dict[str, torch.Tensor]]:
+        taken = {name: items._take(own) for name, items, own in self._by_type(places)}
+        return [{name: parts[at] for name, parts in taken.items()} for at in range(len(self._names))]
+
+    def _layout(self) -> dict[str, int]:
+        sizes = "".join(f"{name}={len(items)}," for name, items in self._sets.items())
+        return {"num_items": self._length, "items_by_type": zlib.crc32(sizes.encode())}
+
+    def _checksum(self) -> int:
+        return hash(tuple(items._checksum() for items in self._sets.values()))
 
 
 def _check_names(names: str | Sequence[str] | None, count: int) -> tuple[str, ...]:
@@ -76,117 +153,3 @@ def _check_names(names: str | Sequence[str] | None, count: int) -> tuple[str, ..
         if not usable or callable(getattr(MiniBatch, name, None)):
             raise ValueError(f"{name!r} cannot name an attribute of a MiniBatch")
     return names
-
-
-@dataclass
-class Batches:
-    """Makes any batch of any epoch. The ranks take turns at the batches of one common order."""
-
-    items: ItemSet
-    size: int
-    shuffle: bool
-    total: int
-    rank: int = 0
-    world_size: int = 1
-
-    @property
-    def count(self) -> int:
-        return len(range(self.rank, self.total, self.world_size))
-
-    def make(self, epoch_key: int, index: int) -> MiniBatch:
-        number = index * self.world_size + self.rank
-        start = number * self.size
-        places = np.arange(start, min(start + self.size, self.items._length), dtype=np.int64)
-        if self.shuffle:
-            fill_shuffled(derive(epoch_key, -1), self.items._length, start, places)
-        batch = MiniBatch(_key=derive(epoch_key, number))
-        vars(batch).update(zip(self.items._names, self.items._take(places), strict=True))
-        return batch
-
-
-class ItemSampler(Source):
-    """Cuts an ItemSet into MiniBatches.
-
-    `seed` decides the shuffle and every random stage downstream. If it is absent, one is drawn from
-    torch's global generator now; iterating never draws from it.
-    """
-
-    def __init__(
-        self,
-        item_set: ItemSet,
-        batch_size: int,
-        *,
-        drop_last: bool = False,
-        shuffle: bool = False,
-        seed: int | None = None,
-    ) -> None:
-        _checks.instance("item_set", item_set, ItemSet)
-        size = _checks.integer("batch_size", batch_size, 1, _checks.MAX_BATCH)
-        super().__init__(choose_seed(seed))
-        total = len(item_set) // size if drop_last else -(-len(item_set) // size)
-        self._batches = Batches(item_set, size, bool(shuffle), total)
-
-    @property
-    def seed(self) -> int:
-        return self._cursor.seed
-
-    def __len__(self) -> int:
-        return self._batches.count
-
-    def _layout(self) -> dict[str, int]:
-        batches = self._batches
-        return {
-            "num_items": len(batches.items),
-            "batch_size": batches.size,
-            "shuffle": int(batches.shuffle),
-            "world_size": batches.world_size,
-        }
-
-    def _open(self, epoch: Epoch) -> Stream:
-        if in_torch_worker():
-            raise RuntimeError(
-                "each worker of torch's DataLoader would repeat the same epoch: "
-                "use boltpipe.DataLoader(pipe, num_workers=...)"
-            )
-        return (self._batches.make(epoch.key, index) for index in range(epoch.start, len(self)))
-
-
-class DistributedItemSampler(ItemSampler):
-    """Deals the batches of one common order out to the ranks.
-
-    With `drop_uneven_inputs`, a last round that would not reach every rank is left out, so that all ranks
-    take the same number of steps. `rank` and `world_size` default to those of `torch.distributed`, where
-    an absent seed is taken from rank 0.
-    """
-
-    def __init__(
-        self,
-        item_set: ItemSet,
-        batch_size: int,
-        *,
-        drop_last: bool = False,
-        shuffle: bool = False,
-        drop_uneven_inputs: bool = False,
-        seed: int | None = None,
-        rank: int | None = None,
-        world_size: int | None = None,
-    ) -> None:
-        super().__init__(item_set, batch_size, drop_last=drop_last, shuffle=shuffle, seed=seed)
-        group = torch.distributed
-        if rank is None and world_size is None:
-            if not (group.is_available() and group.is_initialized()):
-                raise RuntimeError(
-                    "call torch.distributed.init_process_group first, or give rank and world_size"
-                )
-            rank, world_size = group.get_rank(), group.get_world_size()
-            if seed is None:
-                common = [self.seed]
-                group.broadcast_object_list(common, src=0)
-                self._cursor.seed = common[0]
-        elif seed is None and shuffle:
-            raise ValueError("the ranks must shuffle alike: with rank and world_size, give a seed too")
-        batches = self._batches
-        batches.world_size = _checks.integer("world_size", world_size, 1, _checks.MAX_BATCH)
-        batches.rank = _checks.integer("rank", rank, 0, batches.world_size - 1)
-        if drop_uneven_inputs:
-            batches.total -= batches.total % batches.world_size

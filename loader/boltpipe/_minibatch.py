@@ -2,13 +2,16 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from boltpipe._kernels.draws import derive
+
+# One value for a graph without types, and else a dict of them by node or edge type.
+ByType: TypeAlias = Any
 
 
 @dataclass(eq=False)
@@ -22,52 +25,82 @@ class CSCFormatBase:
 class PyGLayerData(NamedTuple):
     """The arguments of a PyG layer on a bipartite graph."""
 
-    x: tuple[torch.Tensor, torch.Tensor]
-    edge_index: torch.Tensor
-    size: tuple[int, int]
+    x: tuple[ByType, ByType]
+    edge_index: ByType
+    size: ByType
 
 
 @dataclass(eq=False)
 class SampledSubgraph:
     """One layer. Messages flow from its rows to its columns, and the rows begin with the columns."""
 
-    sampled_csc: CSCFormatBase
-    original_column_node_ids: torch.Tensor
-    original_row_node_ids: torch.Tensor
-    original_edge_ids: torch.Tensor
+    sampled_csc: ByType
+    original_column_node_ids: ByType
+    original_row_node_ids: ByType
+    original_edge_ids: ByType
 
-    def to_pyg(self, x: torch.Tensor) -> PyGLayerData:
-        """Pair this layer with `x`, which has a row for each of the layer's rows."""
-        rows, columns = len(self.original_row_node_ids), len(self.original_column_node_ids)
-        if len(x) != rows:
-            raise ValueError(f"x has {len(x)} rows, but this layer reads from {rows} nodes")
-        csc = self.sampled_csc
-        targets = torch.repeat_interleave(csc.indptr.diff(), output_size=len(csc.indices))
-        return PyGLayerData((x, x[:columns]), torch.stack([csc.indices.long(), targets]), (rows, columns))
+    def to_pyg(self, x: ByType, *, layout: torch.layout = torch.strided) -> PyGLayerData:
+        """Pair this layer with `x`, which has a row for each of the layer's rows.
+
+        With `layout=torch.sparse_csr`, the edges come as the matrix that PyG calls `adj_t`.
+        """
+        if layout not in (torch.strided, torch.sparse_csr):
+            raise ValueError(f"layout must be torch.strided or torch.sparse_csr, not {layout!r}")
+        rows, columns = self.original_row_node_ids, self.original_column_node_ids
+        if isinstance(x, Mapping) != isinstance(rows, dict):
+            raise TypeError("x must be a dict by node type if the layer has types, and else a tensor")
+        if not isinstance(rows, dict):
+            _check_rows("x", x, rows)
+            size = len(rows), len(columns)
+            return PyGLayerData((x, x[: size[1]]), _edges_for_pyg(self.sampled_csc, size, x, layout), size)
+        for name, part in x.items():
+            _check_rows(f"x[{name!r}]", part, rows[name])
+        edges, sizes = {}, {}
+        for name, csc in self.sampled_csc.items():
+            source, _, target = name.split(":")
+            sizes[name] = len(rows[source]), len(columns[target])
+            edges[name] = _edges_for_pyg(csc, sizes[name], x.get(source), layout)
+        return PyGLayerData((x, {name: part[: len(columns[name])] for name, part in x.items()}), edges, sizes)
+
+
+def _check_rows(label: str, x: torch.Tensor, rows: torch.Tensor) -> None:
+    if len(x) != len(rows):
+        raise ValueError(f"{label} has {len(x)} rows, but this layer reads from {len(rows)} nodes")
+
+
+def _edges_for_pyg(
+    csc: CSCFormatBase, size: tuple[int, int], x: torch.Tensor | None, layout: torch.layout
+) -> torch.Tensor:
+    sources = csc.indices.long()
+    if layout == torch.strided:
+        return torch.stack([sources, torch.repeat_interleave(csc.indptr.diff(), output_size=len(sources))])
+    dtype = x.dtype if x is not None and x.is_floating_point() else None
+    ones = torch.ones(len(sources), dtype=dtype, device=sources.device)
+    return torch.sparse_csr_tensor(csc.indptr, sources, ones, size[::-1], check_invariants=False)
 
 
 @dataclass(eq=False)
 class MiniBatch:
     """A batch, which each stage adds to. Layers are in the model's order: the last one ends in the seeds."""
 
-    seeds: torch.Tensor | None = None
-    labels: torch.Tensor | None = None
-    indexes: torch.Tensor | None = None
-    compacted_seeds: torch.Tensor | None = None
-    input_nodes: torch.Tensor | None = None
+    seeds: ByType = None
+    labels: ByType = None
+    indexes: ByType = None
+    compacted_seeds: ByType = None
+    input_nodes: ByType = None
     sampled_subgraphs: list[SampledSubgraph] | None = None
-    node_features: dict[str, torch.Tensor] | None = None
-    edge_features: list[dict[str, torch.Tensor]] | None = None
+    node_features: dict[Any, torch.Tensor] | None = None
+    edge_features: list[dict[Any, torch.Tensor]] | None = None
     _key: int | None = field(default=None, repr=False, kw_only=True)
 
-    def node_ids(self) -> torch.Tensor | None:
+    def node_ids(self) -> ByType:
         """The nodes whose features the first layer reads."""
         return self.input_nodes
 
     def num_layers(self) -> int:
         return len(self.sampled_subgraphs or ())
 
-    def edge_ids(self, layer_id: int) -> torch.Tensor:
+    def edge_ids(self, layer_id: int) -> ByType:
         return (self.sampled_subgraphs or [])[layer_id].original_edge_ids
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "MiniBatch":
@@ -130,3 +163,32 @@ def map_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
     finally:
         # `visit` refers to itself, and that cycle would hold the tensors until the next collection.
         changed.clear()
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    """The tensors in `value`, in its containers, and in the attributes of its records and movable objects."""
+    found, seen, waiting = [], set(), [value]
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, torch.Tensor):
+            found.append(part)
+        elif isinstance(part, dict | list | tuple):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif dataclasses.is_dataclass(part) or hasattr(part, "to"):
+            waiting += getattr(part, "__dict__", {}).values()
+            waiting += [getattr(part, name, None) for name in getattr(type(part), "__slots__", ())]
+    return found
+
+
+def dense_parts(tensor: Any) -> list[Any]:
+    """The tensors that hold a sparse tensor's memory. Anything else is its own only part."""
+    layout = getattr(tensor, "layout", None)
+    if layout == torch.sparse_coo:
+        return [tensor._indices(), tensor._values()]
+    if layout in (torch.sparse_csr, torch.sparse_bsr):
+        return [tensor.crow_indices(), tensor.col_indices(), tensor.values()]
+    if layout in (torch.sparse_csc, torch.sparse_bsc):
+        return [tensor.ccol_indices(), tensor.row_indices(), tensor.values()]
+    return [tensor]

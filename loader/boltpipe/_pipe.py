@@ -22,6 +22,7 @@ from boltpipe._torch_pipes import IterDataPipe, find_dps, traverse_dps
 
 if TYPE_CHECKING:
     from boltpipe._features import BasicFeatureStore
+    from boltpipe._fetcher import FeatureNames
     from boltpipe._graph import FusedCSCSamplingGraph
 
 Stream = Generator[Any, None, None]
@@ -43,8 +44,11 @@ class Pipe(IterDataPipe[Any]):
         raise TypeError(f"{type(self).__name__} has no length")
 
     def __iter__(self) -> Iterator[Any]:
-        epoch = self._source()._cursor.begin()
-        return _deliver(self._open(epoch), epoch)
+        return _deliver(self, self._source()._cursor)
+
+    def _then_on_cpu(self, add: Callable[["Pipe"], "Pipe"]) -> "Pipe":
+        """This pipe followed by a stage of ours that works on the CPU."""
+        return add(self)
 
     def __getattr__(self, name: str) -> Any:
         """torch's own stages, such as `map`, return pipes that ours can be chained to again."""
@@ -62,43 +66,86 @@ class Pipe(IterDataPipe[Any]):
     def sample_neighbor(
         self,
         graph: "FusedCSCSamplingGraph",
-        fanouts: Sequence[int | torch.Tensor],
+        fanouts: Sequence[Any],
         replace: bool = False,
         prob_name: str | None = None,
     ) -> "Pipe":
-        """Sample a layer of incoming edges for each fanout. The last one applies to the seeds."""
-        from boltpipe._neighbors import NeighborSampler
+        """Sample a layer of incoming edges for each fanout. The last one applies to the seeds.
 
-        return NeighborSampler(self, graph, fanouts, replace, prob_name)
+        With types, a number counts a node's edges of all types together. A dict by edge type, or a sequence
+        in the order of their ids, gives each type its own.
+        """
+        from boltpipe._sampling.neighbors import NeighborSampler
 
-    def sample_uniform_negative(self, graph: "FusedCSCSamplingGraph", negative_ratio: int) -> "Pipe":
-        """Add `negative_ratio` pairs for each seed pair, with its source and a random target."""
-        from boltpipe._links import UniformNegativeSampler
+        return self._then_on_cpu(lambda pipe: NeighborSampler(pipe, graph, fanouts, replace, prob_name))
 
-        return UniformNegativeSampler(self, graph, negative_ratio)
+    def sample_layer_neighbor(
+        self,
+        graph: "FusedCSCSamplingGraph",
+        fanouts: Sequence[Any],
+        replace: bool = False,
+        prob_name: str | None = None,
+        *,
+        layer_dependency: bool = False,
+    ) -> "Pipe":
+        """Like `sample_neighbor`, but the nodes of a layer prefer the same neighbours (LABOR).
 
-    def exclude_seed_edges(self, include_reverse_edges: bool = False) -> "Pipe":
-        """Remove the edges that join a seed pair from every layer."""
-        from boltpipe._links import exclude_seed_edges
+        With `layer_dependency`, all layers do.
+        """
+        from boltpipe._sampling.neighbors import LayerNeighborSampler
+
+        return self._then_on_cpu(
+            lambda pipe: LayerNeighborSampler(
+                pipe, graph, fanouts, replace, prob_name, layer_dependency=layer_dependency
+            )
+        )
+
+    def sample_uniform_negative(
+        self, graph: "FusedCSCSamplingGraph", negative_ratio: int, *, allow_edges: bool = False
+    ) -> "Pipe":
+        """Add `negative_ratio` pairs for each seed pair, with its source and a random target.
+
+        Unless `allow_edges`, none is an edge of the graph, a seed pair of the batch, or a loop.
+        """
+        from boltpipe._sampling.negatives import UniformNegativeSampler
+
+        return self._then_on_cpu(
+            lambda pipe: UniformNegativeSampler(pipe, graph, negative_ratio, allow_edges=allow_edges)
+        )
+
+    def exclude_seed_edges(
+        self, include_reverse_edges: bool = False, reverse_etypes_mapping: Mapping[Any, Any] | None = None
+    ) -> "Pipe":
+        """Keep the sampler before this from picking the edges that join a seed pair, in every layer."""
+        from boltpipe._sampling.exclusion import exclude_seed_edges
 
         return self.transform(
-            functools.partial(exclude_seed_edges, include_reverse_edges=include_reverse_edges)
+            functools.partial(
+                exclude_seed_edges,
+                include_reverse_edges=include_reverse_edges,
+                reverse_etypes_mapping=reverse_etypes_mapping,
+            )
         )
 
     def fetch_feature(
         self,
         feature_store: "BasicFeatureStore",
-        node_feature_keys: Sequence[str] | None = None,
-        edge_feature_keys: Sequence[str] | None = None,
+        node_feature_keys: "FeatureNames" = None,
+        edge_feature_keys: "FeatureNames" = None,
     ) -> "Pipe":
-        """Attach the named features of the input nodes, and of each layer's edges."""
+        """Attach the named features of the input nodes, and of each layer's edges. With types, give dicts."""
         from boltpipe._fetcher import FeatureFetcher
 
-        return FeatureFetcher(self, feature_store, node_feature_keys, edge_feature_keys)
+        return self._then_on_cpu(
+            lambda pipe: FeatureFetcher(pipe, feature_store, node_feature_keys, edge_feature_keys)
+        )
 
     def transform(self, transformer: Callable[[Any], Any]) -> "Pipe":
         """Replace each batch with `transformer(batch)`."""
-        return MiniBatchTransformer(self, transformer)
+        from boltpipe._sampling.neighbors import fold_exclusion
+
+        folded = fold_exclusion(self, transformer) if callable(transformer) else None
+        return MiniBatchTransformer(self, transformer) if folded is None else folded
 
     def copy_to(self, device: torch.device | str | int) -> "Pipe":
         """Move each batch to `device`. Copies to a GPU overlap with the work on the batch before."""
@@ -128,11 +175,14 @@ class Pipe(IterDataPipe[Any]):
         source._cursor.load(state_dict, source._layout(), len(source))
 
 
-def _deliver(stream: Stream, epoch: Epoch) -> Stream:
-    with closing(stream):
+def _deliver(pipe: Pipe, cursor: Cursor) -> Stream:
+    # Not before the first batch is asked for: frameworks call `iter` only to see whether they can.
+    epoch = cursor.begin()
+    with closing(pipe._open(epoch)) as stream:
         for batch in stream:
             epoch.delivered += 1
             yield batch
+    epoch.exhausted = True
 
 
 class Source(Pipe):
@@ -194,6 +244,8 @@ def as_pipe(datapipe: Any) -> Pipe:
 class Stage(Pipe):
     """A pipe that yields one batch for each batch of `datapipe`."""
 
+    _uses_cuda = False
+
     def __init__(self, datapipe: IterDataPipe[Any]) -> None:
         self.datapipe = as_pipe(datapipe)
 
@@ -222,8 +274,12 @@ class Step:
     def load_kernels(self) -> None:
         """Compile now, so that forked workers need not each do so."""
 
+    def checksum(self) -> int:
+        """Of the data that the user may change, and that a worker would go on reading as it was."""
+        return 0
 
-class _UserStep(Step):
+
+class UserStep(Step):
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
 
@@ -246,7 +302,7 @@ class MiniBatchTransformer(Stage):
         if not callable(transformer):
             raise TypeError(f"transformer must be callable, not {type(transformer).__name__}")
         super().__init__(datapipe)
-        self._step = transformer if isinstance(transformer, Step) else _UserStep(transformer)
+        self._step = transformer if isinstance(transformer, Step) else UserStep(transformer)
 
     def _open(self, epoch: Epoch) -> Stream:
         head, steps = split_steps(self)

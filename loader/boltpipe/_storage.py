@@ -1,12 +1,15 @@
 """A user's array, held so that kernels can read it and worker processes can share it."""
 
 import warnings
+import zlib
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+
+from boltpipe._pages import use_huge_pages
 
 # NumPy lacks these dtypes, so their bits travel as integers.
 _STAND_INS = {
@@ -53,12 +56,18 @@ def from_numpy(array: NDArray[Any], dtype: torch.dtype) -> torch.Tensor:
 
 
 class Stored:
-    """A contiguous tensor and a NumPy view of it. torch's `traverse_dps` would pickle a bare tensor."""
+    """A contiguous tensor and a NumPy view of it. torch's `traverse_dps` would pickle a bare tensor.
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    A `fixed` one never changes, so a copy may take its place.
+    """
+
+    def __init__(self, tensor: torch.Tensor, fixed: bool = False) -> None:
         # An alias has a shape of its own, which the user's `resize_` or `t_` does not change.
         self.tensor = tensor.detach().contiguous()
+        self._fixed = fixed
         self._view: tuple[int, NDArray[Any]] | None = None
+        self._shared: Any = None
+        self._has_huge_pages = False
 
     def array(self) -> NDArray[Any]:
         # `share_memory_` moves a tensor's bytes and frees the old ones under any view of them.
@@ -70,9 +79,24 @@ class Stored:
             view = self._view = address, array
         return view[1]
 
+    def use_huge_pages(self) -> None:
+        if not self._has_huge_pages:
+            self._has_huge_pages = True
+            if self.tensor.is_cpu:
+                use_huge_pages(self.tensor.data_ptr(), self.tensor.nbytes)
+
+    def checksum(self) -> int:
+        """Nothing else tells of a write through NumPy."""
+        return zlib.crc32(self.array().reshape(-1).view(np.uint8).data)
+
     def __reduce__(self) -> tuple[Any, ...]:
         tensor: Any = self.tensor
-        if get_spawning_popen() is not None and not tensor.is_shared():
-            # torch would move the bytes in place, perhaps under a kernel that another thread is running.
-            self.tensor, self._view = tensor.new_empty(tensor.shape).share_memory_().copy_(tensor), None
-        return Stored, (self.tensor,)
+        if get_spawning_popen() is None or tensor.is_shared():
+            return Stored, (tensor,)
+        # torch would move the bytes in place, perhaps under a kernel that another thread is running.
+        if self._shared is None:
+            self._shared = tensor.new_empty(tensor.shape).share_memory_()
+        self._shared.copy_(tensor)
+        if self._fixed:
+            self.tensor, self._view = self._shared, None
+        return Stored, (self._shared,)

@@ -11,8 +11,9 @@ from typing import Any
 
 from boltpipe import _checks
 from boltpipe._epochs import Epoch
-from boltpipe._pipe import Stage, Step, Stream, run_steps, split_steps
-from boltpipe._torch_pipes import IterDataPipe
+from boltpipe._pipe import Pipe, Stage, Step, Stream, run_steps, split_steps
+from boltpipe._thread_state import ThreadState
+from boltpipe._torch_pipes import IterDataPipe, find_dps, traverse_dps
 
 _END = object()
 # How long closing waits for work in progress. Past it, the thread ends by itself when that work does.
@@ -31,17 +32,31 @@ class Prefetcher(Stage):
         self._depth = _checks.integer("buffer_size", buffer_size, 1, _checks.MAX_PARALLEL)
 
     def _open(self, epoch: Epoch) -> Stream:
-        return read_ahead(self._upstream._open(epoch), self._depth)
+        return read_ahead(self._upstream._open(epoch), self._depth, _copies_to_cuda(self))
 
 
-def read_ahead(stream: Stream, depth: int) -> Stream:
+def _copies_to_cuda(pipe: Pipe) -> bool:
+    return any(stage._uses_cuda for stage in find_dps(traverse_dps(pipe), Stage))
+
+
+def _submit(executor: ThreadPoolExecutor, uses_cuda: bool, *call: Any) -> Future[tuple[ThreadState, Any]]:
+    state = ThreadState(uses_cuda)
+    return executor.submit(lambda: (state, state.run(*call)))
+
+
+def _receive(future: Future[tuple[ThreadState, Any]]) -> Any:
+    state, result = future.result()
+    return state.hand_over(result)
+
+
+def read_ahead(stream: Stream, depth: int, uses_cuda: bool) -> Stream:
     executor = ThreadPoolExecutor(1, "boltpipe-prefetch")
     pending: deque[Future[Any]] = deque()
     try:
-        pending.extend(executor.submit(next, stream, _END) for _ in range(depth))
-        while (batch := pending[0].result()) is not _END:
+        pending.extend(_submit(executor, uses_cuda, next, stream, _END) for _ in range(depth))
+        while (batch := _receive(pending[0])) is not _END:
             pending.popleft()
-            pending.append(executor.submit(next, stream, _END))
+            pending.append(_submit(executor, uses_cuda, next, stream, _END))
             yield batch
     finally:
         if running := _stop(executor, pending):
@@ -91,7 +106,7 @@ class ThreadPool(Stage):
 
     def _in_threads(self, first: Any, stream: Stream, steps: list[Step]) -> Stream:
         executor = ThreadPoolExecutor(self._num_threads, "boltpipe-thread")
-        pending = deque([executor.submit(_with_cpu_time, steps, first)])
+        pending = deque([_submit(executor, False, _with_cpu_time, steps, first)])
         failure = None
         try:
             while pending:
@@ -99,11 +114,11 @@ class ThreadPool(Stage):
                 room = self._num_threads + 1 - len(pending) if self._pace.threads_pay else 0
                 try:
                     for batch in islice(stream, room):
-                        pending.append(executor.submit(_with_cpu_time, steps, batch))
+                        pending.append(_submit(executor, False, _with_cpu_time, steps, batch))
                 except Exception as error:
                     # The batches before the failure are delivered first, as they are without threads.
                     failure = error
-                batch, seconds = pending[0].result()
+                batch, seconds = _receive(pending[0])
                 pending.popleft()
                 self._pace.note_cpu_time(seconds)
                 yield batch

@@ -20,9 +20,10 @@ import torch
 from boltpipe import _wire
 from boltpipe._buffers import BufferPool
 from boltpipe._epochs import Epoch
-from boltpipe._items import Batches, ItemSampler
+from boltpipe._item_samplers import Batches, ItemSampler
 from boltpipe._kernels.draws import derive
 from boltpipe._pipe import Stage, Step, Stream, run_steps, split_steps
+from boltpipe._thread_state import Modes
 from boltpipe._torch_pipes import IterDataPipe
 
 _ORDERS_AHEAD = 2
@@ -51,20 +52,22 @@ class WorkerPool(Stage):
         # Started here and not on the first batch, so that the fork comes before any thread of this pipe.
         crew = self._resting.take()
         # A copy of this stage from `replace_dp` shares the resting workers, but may have other steps.
-        if crew is None or not crew.makes(sampler._batches, steps):
-            crew = _Crew(self._count, self._start_method, sampler._batches, steps)
-        return self._collect(crew, epoch.key, range(epoch.start, len(sampler)))
+        # And workers hold the items and weights as they were when they started.
+        recipe = [(id(part), part.checksum()) for part in (sampler._batches, *steps)]
+        if crew is None or crew.recipe != recipe:
+            crew = _Crew(self._count, self._start_method, sampler._batches, steps, recipe)
+        return self._collect(crew, epoch, range(epoch.start, len(sampler)))
 
-    def _collect(self, crew: "_Crew", key: int, indexes: range) -> Stream:
+    def _collect(self, crew: "_Crew", epoch: Epoch, indexes: range) -> Stream:
         ahead = _ORDERS_AHEAD * self._count
         try:
             crew.drop_stale_batches()
             for index in indexes[:ahead]:
-                crew.order(key, index)
+                crew.order(epoch, index)
             for index in indexes:
                 batch = crew.collect(index)
                 if index + ahead < indexes.stop:
-                    crew.order(key, index + ahead)
+                    crew.order(epoch, index + ahead)
                 yield batch
         except GeneratorExit:
             self._resting.keep(crew)
@@ -112,15 +115,18 @@ class _Worker:
 
 
 class _Crew:
-    def __init__(self, count: int, start_method: str | None, batches: Batches, steps: list[Step]) -> None:
+    def __init__(
+        self, count: int, start_method: str | None, batches: Batches, steps: list[Step], recipe: object
+    ) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self._workers: list[_Worker] = []
         self._pool = BufferPool()
         self._owner = os.getpid()
-        self._recipe = [batches, *steps]
+        self.recipe = recipe
+        self._parts = [batches, *steps]  # held, so that the ids in the recipe stay theirs
         self.stop = weakref.finalize(self, _stop, self._workers, self._owner)
         if batches.count:
-            batches.make(0, 0)
+            batches.make(0, 0, 0)
         for step in steps:
             step.load_kernels()
         try:
@@ -130,18 +136,15 @@ class _Crew:
             self.stop()
             raise
 
-    def makes(self, batches: Batches, steps: list[Step]) -> bool:
-        return list(map(id, self._recipe)) == list(map(id, [batches, *steps]))
-
     def is_whole(self) -> bool:
         return os.getpid() == self._owner and all(worker.process.is_alive() for worker in self._workers)
 
-    def order(self, key: int, index: int) -> None:
+    def order(self, epoch: Epoch, index: int) -> None:
         worker = self._workers[index % len(self._workers)]
         worker.owed += 1
         # A dead worker is reported when its batch is due.
         with contextlib.suppress(ConnectionError):
-            _wire.send(worker.channel, _wire.encode((key, index)))
+            _wire.send(worker.channel, _wire.encode((tuple(Modes.here()), epoch.key, epoch.restarts, index)))
 
     def collect(self, index: int) -> Any:
         batch, failure = _wire.decode(self._receive(self._workers[index % len(self._workers)]))
@@ -206,8 +209,9 @@ def _serve(channel: socket.socket, batches: Batches, steps: list[Step]) -> None:
     pool = BufferPool()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            key, index = _wire.decode(_wire.receive(channel, pool, lambda: True))
-            _wire.send(channel, _answer(batches, steps, key, index))
+            modes, *place = _wire.decode(_wire.receive(channel, pool, lambda: True))
+            with Modes(*modes).applied():
+                _wire.send(channel, _answer(batches, steps, *place))
 
 
 def _end_with_parent() -> None:
@@ -217,9 +221,9 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _answer(batches: Batches, steps: list[Step], key: int, index: int) -> list[Any]:
+def _answer(batches: Batches, steps: list[Step], key: int, restarts: int, index: int) -> list[Any]:
     try:
-        batch = batches.make(key, index)
+        batch = batches.make(key, restarts, index)
         # Forked workers would otherwise all give a transformer the same random numbers.
         seed = derive(batch._key or 0, -2)
         torch.default_generator.manual_seed(seed)

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import boltpipe as bp
-from boltpipe import _neighbors
 from boltpipe._buffers import BufferPool
 from boltpipe._kernels import gather
 from boltpipe._kernels.compaction import SORT_FROM, compact
+from boltpipe._sampling import hops
 from tests.loader.batches import columns, plain, sample
 
 pytestmark = pytest.mark.slow
@@ -73,7 +73,7 @@ def test_layers_hold_real_edges_in_the_right_numbers(case, fanouts, replace, wei
 @pytest.mark.parametrize("fanouts", [[0], [3, 2], [40, 1, 5]])
 def test_small_and_large_layers_are_sampled_alike(graph, fanouts, monkeypatch):
     short_way = plain(sample(graph, [5, 9, 5, 100], fanouts))
-    monkeypatch.setattr(_neighbors, "SMALL", 0)
+    monkeypatch.setattr(hops, "SMALL", -1)
     assert plain(sample(graph, [5, 9, 5, 100], fanouts)) == short_way
 
 

@@ -31,15 +31,15 @@ def copy_below(ids: Ids, bound: int, out: Ids) -> int:
 
 
 @kernel
-def read_sources(indices: Ids, num_nodes: int, edges: NDArray[np.int64], out: Ids) -> bool:
-    """`out = indices[edges]`. Returns whether every edge, and every node that it names, exists."""
+def read_sources(indices: Ids, lowest: int, num_nodes: int, edges: NDArray[np.int64], out: Ids) -> bool:
+    """`out = indices[edges] - lowest`. Returns whether every edge, and every node that it names, exists."""
     last = len(edges) - 1
     for i in range(len(edges)):
         prefetch(indices, edges[np.uint64(min(i + 2 * _AHEAD, last))])
         edge = np.uint64(edges[i])
         if edge >= np.uint64(len(indices)):
             return False
-        node = indices[edge]
+        node = indices[edge] - lowest
         if np.uint64(node) >= np.uint64(num_nodes):
             return False
         out[i] = node

@@ -28,6 +28,12 @@ def random_bits(key: int, counter: int) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
+@helper
+def fraction(bits: Any) -> Any:
+    """Random bits as a number in [0, 1)."""
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
 @kernel
 def fill_below(key: int, bound: int, out: NDArray[np.int64]) -> None:
     """Fill `out` with uniform integers in [0, bound)."""
@@ -36,8 +42,8 @@ def fill_below(key: int, bound: int, out: NDArray[np.int64]) -> None:
 
 
 @kernel
-def fill_shuffled(key: int, size: int, start: int, out: NDArray[np.int64]) -> None:
-    """Fill `out` with the places from `start` on of the permutation of range(size) that `key` names.
+def shuffle_places(key: int, size: int, places: NDArray[np.int64]) -> None:
+    """Send `places`, which are below `size`, through the permutation of range(size) that `key` names.
 
     A Feistel network permutes the next power of four, and a value past `size` goes through it again.
     No permutation is stored, so any batch of any epoch costs the same to reach.
@@ -46,8 +52,8 @@ def fill_shuffled(key: int, size: int, start: int, out: NDArray[np.int64]) -> No
     while (1 << (2 * half)) < size:
         half += 1
     mask = (1 << half) - 1
-    for i in range(min(len(out), size - start)):
-        place = start + i
+    for i in range(len(places)):
+        place = places[i]
         while True:
             left, right = place >> half, place & mask
             for turn in range(_ROUNDS):
@@ -56,4 +62,4 @@ def fill_shuffled(key: int, size: int, start: int, out: NDArray[np.int64]) -> No
             place = (left << half) | right
             if place < size:
                 break
-        out[i] = place
+        places[i] = place

@@ -1,5 +1,6 @@
 """The compiler's settings, and the few machine instructions that numba has no spelling for."""
 
+import contextlib
 import os
 import zlib
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import types
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
@@ -29,15 +31,47 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class _BesideTheSource(InTreeCacheLocator):
+    def ensure_cache_path(self) -> None:
+        """numba passes over a folder that it cannot write to, as in an image that another user built."""
+
+
+class _Reader(CompileResultCacheImpl):
+    _locator_classes = (_BesideTheSource,)
+
+
+class _Cache(FunctionCache):
+    """numba's cache where some folder is writable, and what was compiled ahead even where none is."""
+
+    _impl_class = _Reader
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._writable: Any = None
+        with contextlib.suppress(RuntimeError):
+            self._writable = FunctionCache(function)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = self._writable and self._writable.load_overload(sig, target_context)
+        return found or super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if self._writable:
+            self._writable.save_overload(sig, data)
+
+
 def kernel(function: _F) -> _F:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
     # numba watches only the kernel's own file. The name keys its cache to the files that it calls into too.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(_F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(_F, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled._cache = _Cache(function)
+    return cast(_F, compiled)
+
+
+def cache_folder(compiled: Any) -> str | None:
+    """Where a kernel's machine code is saved, if anywhere."""
+    return compiled._cache._writable and str(compiled._cache._writable.cache_path)
 
 
 def helper(function: _F) -> _F:

@@ -10,16 +10,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boltpipe._kernels.draws import random_bits
-from boltpipe._kernels.machine import kernel, multiply_high, prefetch
+from boltpipe._kernels.machine import helper, kernel, multiply_high, prefetch
 
 Int64s = NDArray[np.int64]
 
 _AHEAD = 24
 
 
+@helper
+def count_below(rising: Int64s, start: int, stop: int, value: int) -> int:
+    """How many of `rising[start:stop]` are below `value`."""
+    low, size = start, stop - start
+    while size > 1:
+        half = size >> 1
+        low += half * (rising[np.uint64(low + half - 1)] < value)
+        size -= half
+    return low - start + int(size > 0 and rising[np.uint64(low)] < value)
+
+
 @kernel
 def locate(
-    indptr: Int64s,
+    bounds: Int64s,
+    stride: int,
+    width: int,
     num_edges: int,
     nodes: NDArray[Any],
     fanout: int,
@@ -29,17 +42,18 @@ def locate(
 ) -> int:
     """Write each node's first edge and degree to `spans`, and lay out `offsets` for uniform picks.
 
+    A node's edges run from `bounds[node * stride]` to the bound that is `width` further on.
     Returns the number of picks, or -1 if a node or its column is out of range.
     """
     total = 0
     offsets[0] = 0
     last = len(nodes) - 1
     for i in range(len(nodes)):
-        prefetch(indptr, nodes[min(i + _AHEAD, last)])
-        node = nodes[i]
-        if node < 0 or node >= len(indptr) - 1:
+        prefetch(bounds, nodes[min(i + _AHEAD, last)] * stride)
+        at = nodes[i] * stride
+        if at < 0 or at + width >= len(bounds):
             return -1
-        start, stop = indptr[node], indptr[node + 1]
+        start, stop = bounds[at], bounds[at + width]
         if start < 0 or stop < start or stop > num_edges:
             return -1
         degree = stop - start
@@ -88,62 +102,29 @@ def pick_with_replacement(key: int, spans: Int64s, offsets: Int64s, edges: Int64
 
 
 @kernel
-def count_weighted(weights: NDArray[Any], fanout: int, replace: bool, spans: Int64s, offsets: Int64s) -> int:
-    """Lay out `offsets` again, counting only edges of positive weight. Returns the number of picks."""
-    total = 0
-    for i in range(len(offsets) - 1):
-        degree = 0
-        for edge in range(spans[2 * i], spans[2 * i] + spans[2 * i + 1]):
-            degree += weights[np.uint64(edge)] > 0
-        total += degree if fanout < 0 or degree == 0 else fanout if replace else min(degree, fanout)
-        offsets[i + 1] = total
-    return total
-
-
-@kernel
-def pick_weighted(
-    key: int,
-    weights: NDArray[Any],
-    replace: bool,
-    spans: Int64s,
-    offsets: Int64s,
-    tree: NDArray[np.float64],
-    edges: Int64s,
+def split_by_type(
+    bounds: Int64s, nodes: NDArray[Any], offsets: Int64s, edges: Int64s, by_type: Int64s, ordered: Int64s
 ) -> None:
-    """Draw edges one after another, in proportion to their weights.
+    """Sort picks that were made among all of a node's edge types by type, into `ordered`.
 
-    `tree` is room for a tree of sums, twice the largest degree. It takes only additions and one product,
-    which round alike everywhere; the usual race of logarithms depends on the platform's maths library.
+    `by_type` comes zeroed, and gets the offsets of each type in turn, each counted from 0. `edges` is spoiled.
     """
-    for i in range(len(offsets) - 1):
-        start, degree = spans[2 * i], spans[2 * i + 1]
-        first, stop = offsets[i], offsets[i + 1]
-        if first == stop:
-            continue
-        positive = 0
-        for j in range(degree):
-            weight = weights[start + j]
-            tree[degree + j] = weight if weight > 0 else 0.0
-            positive += weight > 0
-        if not replace and positive == stop - first:
-            for j in range(degree):
-                if tree[degree + j] > 0:
-                    edges[first] = start + j
-                    first += 1
-            continue
-        for branch in range(degree - 1, 0, -1):
-            tree[branch] = tree[2 * branch] + tree[2 * branch + 1]
-        for at in range(first, stop):
-            target = multiply_high(random_bits(key, at), 1 << 53) * 2.0**-53 * tree[1]
-            branch = 1
-            while branch < degree:
-                branch *= 2
-                if target >= tree[branch] and tree[branch + 1] > 0:
-                    target -= tree[branch]
-                    branch += 1
-            edges[at] = start + branch - degree
-            if not replace:
-                tree[branch] = 0.0
-                while branch > 1:
-                    branch >>= 1
-                    tree[branch] = tree[2 * branch] + tree[2 * branch + 1]
+    columns = len(nodes)
+    types = len(by_type) // (columns + 1)
+    for i in range(columns):
+        first = np.int64(nodes[i]) * types
+        for at in range(offsets[i], offsets[i + 1]):
+            slot = count_below(bounds, first + 1, first + types, edges[at] + 1)
+            by_type[slot * (columns + 1) + i + 1] += 1
+            edges[at] = edges[at] * types + slot
+    ends = np.empty(types, np.int64)
+    total = 0
+    for slot in range(types):
+        ends[slot] = total
+        for at in range(slot * (columns + 1) + 1, (slot + 1) * (columns + 1)):
+            by_type[at] += by_type[at - 1]
+        total += by_type[slot * (columns + 1) + columns]
+    for at in range(len(edges)):
+        edge, slot = np.uint64(edges[at]) // np.uint64(types), np.uint64(edges[at]) % np.uint64(types)
+        ordered[ends[slot]] = edge
+        ends[slot] += 1

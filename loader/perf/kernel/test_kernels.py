@@ -7,7 +7,7 @@ import pytest
 
 from boltpipe._buffers import BufferPool
 from boltpipe._kernels.compaction import compact
-from boltpipe._kernels.draws import fill_shuffled
+from boltpipe._kernels.draws import shuffle_places
 from boltpipe._kernels.gather import gather_rows
 from boltpipe._kernels.picks import pick_distinct
 
@@ -27,8 +27,13 @@ def measure(benchmark, function, output):
 
 
 def test_shuffle_items(benchmark):
-    order = np.empty(2**16, np.int64)
-    measure(benchmark, lambda: fill_shuffled(1, len(order), 0, order), order)
+    places, order = np.arange(2**16), np.empty(2**16, np.int64)
+
+    def shuffle():
+        order[:] = places
+        shuffle_places(1, len(order), order)
+
+    measure(benchmark, shuffle, order)
     assert len(np.unique(order)) == len(order)
 
 

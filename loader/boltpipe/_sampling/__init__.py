@@ -1,0 +1,1 @@
+"""The stages that sample: neighbours, and the negatives and excluded edges of link prediction."""
