@@ -4,6 +4,7 @@
 and so is the answer on stdout.
 """
 
+import functools
 import json
 import sys
 import time
@@ -15,9 +16,11 @@ from typing import Any
 import dataset
 import numpy as np
 import torch
+import typed_contenders
 
-# Given batch size, fanouts and whether to fetch: epochs of (input nodes, number of edges, features or None).
-Epochs = Callable[[int, list[int], bool], Callable[[], Iterator[tuple[Any, int, Any]]]]
+# Given batch size, fanouts and whether to fetch: a loader, or a function that starts an epoch; and a function
+# that gives a batch's input nodes, its numbers of nodes and of edges, and those nodes' features or None.
+Epochs = Callable[[int, list[int], bool], tuple[Any, Callable[[Any], tuple[Any, int, int, Any]]]]
 
 
 def datapipes(library: Any, indptr: Any, indices: Any, x: Any, **options: int) -> Epochs:
@@ -29,13 +32,11 @@ def datapipes(library: Any, indptr: Any, indices: Any, x: Any, **options: int) -
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
         pipe = library.ItemSampler(items, size, shuffle=True, drop_last=True).sample_neighbor(graph, fanouts)
         loader = library.DataLoader(pipe.fetch_feature(store, ["x"]) if fetch else pipe, **options)
-        return lambda: (
-            (
-                batch.input_nodes,
-                sum(len(layer.sampled_csc.indices) for layer in batch.sampled_subgraphs),
-                batch.node_features["x"] if fetch else None,
-            )
-            for batch in loader
+        return loader, lambda batch: (
+            batch.input_nodes,
+            len(batch.input_nodes),
+            sum(len(layer.sampled_csc.indices) for layer in batch.sampled_subgraphs),
+            batch.node_features["x"] if fetch else None,
         )
 
     return build
@@ -68,29 +69,41 @@ def dgl_dataloading(threads: int, indptr: Any, indices: Any, x: Any) -> tuple[st
         loader = dgl.dataloading.DataLoader(
             graph, seeds, sampler, batch_size=size, shuffle=True, drop_last=True
         )
-        return lambda: (
-            (nodes, sum(block.num_edges() for block in blocks), x.index_select(0, nodes) if fetch else None)
-            for nodes, _, blocks in loader
+        return (
+            lambda: ((nodes, blocks, x.index_select(0, nodes) if fetch else None) for nodes, _, blocks in loader),
+            lambda batch: (batch[0], len(batch[0]), sum(block.num_edges() for block in batch[1]), batch[2]),
         )
 
     return dgl.__version__, build
 
 
-def pyg(threads: int, indptr: Any, indices: Any, x: Any) -> tuple[str, Epochs]:
-    import torch_geometric
+def pyg_loaders(loader_class: Any, indptr: Any, indices: Any, x: Any, **options: Any) -> Epochs:
+    """boltpipe.pyg and PyG take the very same calls."""
     from torch_geometric.data import Data
-    from torch_geometric.loader import NeighborLoader
 
-    if not torch_geometric.typing.WITH_PYG_LIB:
-        raise RuntimeError("PyG's fast sampler, pyg-lib, is missing")
     edges = torch.stack([indices.long(), torch.repeat_interleave(indptr.diff())])
+    if loader_class.__name__ == "LinkNeighborLoader":
+        options |= {"edge_label_index": edges[:, ::20].contiguous(), "neg_sampling_ratio": 1.0}
 
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
         data = Data(x=x if fetch else None, edge_index=edges, num_nodes=len(x))
-        loader = NeighborLoader(data, fanouts, batch_size=size, shuffle=True, drop_last=True, is_sorted=True)
-        return lambda: ((batch.n_id, batch.edge_index.shape[1], batch.x) for batch in loader)
+        loader = loader_class(data, fanouts, batch_size=size, shuffle=True, drop_last=True, is_sorted=True, **options)
+        return loader, lambda batch: (batch.n_id, len(batch.n_id), batch.edge_index.shape[1], batch.x)
 
-    return torch_geometric.__version__, build
+    return build
+
+
+def pyg(threads: int, *arrays: Any, loader: str = "NeighborLoader") -> tuple[str, Epochs]:
+    import torch_geometric.loader
+
+    return torch_geometric.__version__, pyg_loaders(getattr(torch_geometric.loader, loader), *arrays)
+
+
+def boltpipe_pyg(threads: int, *arrays: Any, loader: str = "NeighborLoader") -> tuple[str, Epochs]:
+    import boltpipe.pyg
+
+    workers = 0 if threads == 1 else threads
+    return "this checkout", pyg_loaders(getattr(boltpipe.pyg, loader), *arrays, num_workers=workers)
 
 
 def plain_copy(threads: int, indptr: Any, indices: Any, x: Any) -> tuple[str, Epochs]:
@@ -98,59 +111,71 @@ def plain_copy(threads: int, indptr: Any, indices: Any, x: Any) -> tuple[str, Ep
     _, real = boltpipe(1, indptr, indices, x)
 
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
-        sample = real(size, fanouts, False)()
-        rows = round(np.mean([len(next(sample)[0]) for _ in range(20)]))
+        sample = iter(real(size, fanouts, False)[0])
+        rows = round(np.mean([len(next(sample).input_nodes) for _ in range(20)]))
         out, ids = torch.from_numpy(np.zeros((rows, x.shape[1]), np.float32)), torch.arange(len(x))
 
         def epoch() -> Any:
             for start in range(0, len(x) - rows, rows):
                 np.copyto(out.numpy(), x.numpy()[start : start + rows])
-                yield ids[start : start + rows], 0, out
+                yield ids[start : start + rows], rows, 0, out
 
-        return epoch
+        return epoch, tuple
 
     return f"NumPy {np.__version__}", build
 
 
-def endless(epoch: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+def endless(loader: Any) -> Iterator[Any]:
     while True:
-        yield from epoch()
+        yield from loader if hasattr(loader, "__iter__") else loader()
 
 
-def measure(batches: Iterator[Any], seconds: float, ahead: int, x: Any) -> dict[str, float]:
+def measure(batches: Iterator[Any], describe: Any, seconds: float, ahead: int, x: Any) -> dict[str, float]:
     # A loader that works ahead has done so while the others ran: those batches must not count.
     warm = time.perf_counter() + seconds / 10
     for _ in range(ahead):
         next(batches)
-    while time.perf_counter() < warm:
-        next(batches)
-    count = nodes = edges = 0
-    start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds or count < 2:
-        ids, num_edges, rows = next(batches)
-        count, nodes, edges = count + 1, nodes + len(ids), edges + num_edges
+    sizes = []
+    while time.perf_counter() < warm or not sizes:
+        ids, *counts, rows = describe(next(batches))
+        sizes.append(counts)
     if rows is not None and not torch.equal(rows[::97], x[ids[::97].long()]):
         raise AssertionError("the features do not belong to the batch's nodes")
+    del ids, rows
+    count, start = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds or count < 2:
+        _held = next(batches)  # as a training loop holds one batch while it asks for the next
+        count += 1
     time.sleep(0.02 + ahead * elapsed / count)  # work ahead ends before the next turn
-    return {"rate": count / elapsed, "nodes": nodes / count, "edges": edges / count}
+    nodes, edges = np.mean(sizes, axis=0)
+    return {"rate": count / elapsed, "nodes": nodes, "edges": edges}
 
 
 def main() -> None:
-    """Arguments: the contender's function, its threads, the batches to skip, and the data's folder."""
+    """Arguments: the contender's function, its threads, the batches to skip, the data's folder, the workload."""
     warnings.simplefilter("ignore")
     answers, sys.stdout = sys.stdout, sys.stderr
-    threads = int(sys.argv[2])
-    torch.set_num_threads(threads)
-    arrays = [torch.from_numpy(array) for array in dataset.load(Path(sys.argv[4]))]
-    version, build = globals()[sys.argv[1]](threads, *arrays)
+    name, threads, ahead, folder, workload = sys.argv[1:]
+    torch.set_num_threads(int(threads))
+    if workload == "typed":
+        data = [{key: torch.from_numpy(each) for key, each in part.items()} for part in dataset.load_typed(Path(folder))]
+        start, x = getattr(typed_contenders, name), data[1]["paper"]
+    else:
+        data = [torch.from_numpy(array) for array in dataset.load(Path(folder))]
+        start, x = globals()[name], data[2]
+        start = functools.partial(start, loader="LinkNeighborLoader") if workload == "links" else start
+    version, build = start(int(threads), *data)
+    if name == "pyg" and not sys.modules["torch_geometric"].typing.WITH_PYG_LIB:
+        raise RuntimeError("PyG's fast sampler, pyg-lib, is missing")
     print(json.dumps({"version": version, "torch": torch.__version__}), file=answers, flush=True)
-    streams = {}
+    cases, streams = dataset.CASES if workload == "nodes" else dataset.TWO_HOP_CASES, {}
     for line in sys.stdin:
         case, fetch, seconds = json.loads(line)
         if (case, fetch) not in streams:
-            streams = {(case, fetch): endless(build(*dataset.CASES[case], fetch))}
+            loader, describe = build(*cases[case], fetch)
+            streams = {(case, fetch): endless(loader)}
             next(streams[case, fetch])
-        result = measure(streams[case, fetch], seconds, int(sys.argv[3]), arrays[2])
+        result = measure(streams[case, fetch], describe, seconds, int(ahead), x)
         print(json.dumps(result), file=answers, flush=True)
 
 

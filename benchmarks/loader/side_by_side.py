@@ -1,7 +1,7 @@
 """Measure boltpipe beside GraphBolt, DGL's older loader and PyG, in interleaved rounds.
 
 benchmarks/loader/install-peers.sh PEERS
-python benchmarks/loader/side_by_side.py PEERS
+python benchmarks/loader/side_by_side.py PEERS [--workload typed]
 """
 
 import argparse
@@ -21,6 +21,7 @@ import psutil
 
 HERE = Path(__file__).resolve().parent
 PEERS = {"graphbolt": "env_dgl", "dgl_dataloading": "env_dgl", "pyg": "env_pyg"}
+OURS = ["boltpipe", "boltpipe_pyg"]
 # glibc then keeps freed memory, which spares the peers most of their page faults. boltpipe runs without it.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(8 << 30)}
 QUIET_CORES, TRIES = 0.1, 3
@@ -29,13 +30,13 @@ Rounds = dict[tuple[str, int], list[dict[str, float]]]
 
 
 class Contender:
-    def __init__(self, name: str, threads: int, peers: Path, data: Path) -> None:
+    def __init__(self, name: str, threads: int, peers: Path, data: Path, workload: str) -> None:
         self.name, self.threads = name, threads
         env = {**os.environ, "OMP_NUM_THREADS": str(threads), "DGLBACKEND": "pytorch"}
-        env |= TUNED_MALLOC if name in PEERS else {"PYTHONPATH": str(HERE.parents[1] / "loader")}
+        env |= {"PYTHONPATH": str(HERE.parents[1] / "loader"), **(TUNED_MALLOC if name in PEERS else {})}
         python = peers / PEERS[name] / "bin/python" if name in PEERS else sys.executable
-        skipped = 2 * threads + 2 if name == "boltpipe" else 0
-        command = [python, HERE / "contenders.py", name, str(threads), str(skipped), data]
+        skipped = 2 * threads + 2 if name in OURS else 0
+        command = [python, HERE / "contenders.py", name, str(threads), str(skipped), data, workload]
         pipe = subprocess.PIPE
         self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=env)
 
@@ -71,13 +72,16 @@ def ratio(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> str:
 
 
 def report(rounds: Rounds) -> None:
-    print("| contender | threads | batches/s | nodes | edges | boltpipe over it | over its own 1 thread |")
-    print("|---|---|---|---|---|---|---|")
+    print("| contender | threads | batches/s | nodes | edges | boltpipe over it | boltpipe.pyg over it | over its own 1 thread |")
+    print("|---|---|---|---|---|---|---|---|")
     for (name, threads), results in rounds.items():
         rate, nodes, edges = (
             statistics.median(each[k] for each in results) for k in ("rate", "nodes", "edges")
         )
-        lead = ratio(rounds["boltpipe", threads], results) if name != "boltpipe" else ""
+        lead = " | ".join(
+            ratio(rounds[each, threads], results) if name not in OURS and (each, threads) in rounds else ""
+            for each in OURS
+        )
         gain = ratio(results, rounds[name, 1]) if threads > 1 and (name, 1) in rounds else ""
         print(
             f"| {name} | {threads} | {rate:.1f} | {nodes:.0f} | {edges:.0f} | {lead} | {gain} |", flush=True
@@ -88,20 +92,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peers", type=Path, help="the peers' environments; the graph is kept there too")
     parser.add_argument("--against", nargs="*", choices=list(PEERS), default=list(PEERS))
+    parser.add_argument("--workload", choices=["nodes", "typed", "links"], default="nodes", help="links: PyG's loaders only")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--cases", nargs="+", choices=list(dataset.CASES), default=list(dataset.CASES))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.6, help="for each contender in each round")
     options = parser.parse_args()
-    for name in options.against:
+    names = ["boltpipe_pyg", "pyg"] if options.workload == "links" else [*OURS, *options.against]
+    for name in PEERS.keys() & names:
         if not (options.peers / PEERS[name] / "bin/python").exists():
             parser.error(f"{name} is not installed: run {HERE / 'install-peers.sh'} {options.peers}")
     data = dataset.prepare(options.peers)
+    if options.workload == "typed":
+        dataset.prepare_typed(data)
 
-    entries = [(name, threads) for threads in options.threads for name in ["boltpipe", *options.against]]
-    entries += [("plain_copy", 1)] if 1 in options.threads else []
+    entries = [(name, threads) for threads in options.threads for name in names]
+    entries += [("plain_copy", 1)] if 1 in options.threads and options.workload == "nodes" else []
     with ExitStack() as stack:
-        contenders = [stack.enter_context(closing(Contender(*each, options.peers, data))) for each in entries]
+        contenders = [stack.enter_context(closing(Contender(*each, options.peers, data, options.workload))) for each in entries]
         for contender in contenders:
             print(contender.name, contender.threads, contender.answer())
         order = random.Random(0)

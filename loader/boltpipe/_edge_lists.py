@@ -42,7 +42,9 @@ def _without_types(ends: Ends, num_nodes: Any) -> FusedCSCSamplingGraph:
     _checks.ids_below("src", ends[0], num_nodes)
     _checks.ids_below("dst", ends[1], num_nodes)
     indptr, order = _columns(ends[1], num_nodes)
-    return FusedCSCSamplingGraph(indptr, ends[0][order], edge_attributes={ORIGINAL_EDGE_ID: order})
+    graph = FusedCSCSamplingGraph(indptr, ends[0][order], edge_attributes={ORIGINAL_EDGE_ID: order})
+    graph._ids_are_places = bool((ends[1][1:] >= ends[1][:-1]).all())
+    return graph
 
 
 def _with_types(given: dict[str, Any], num_nodes: Mapping[str, int]) -> FusedCSCSamplingGraph:
@@ -65,12 +67,12 @@ def _with_types(given: dict[str, Any], num_nodes: Mapping[str, int]) -> FusedCSC
     lowest = dict(zip(counts, offsets, strict=False))
 
     starts = np.cumsum([0, *(len(sources) for sources, _ in edges.values())])
-    dtype = np.result_type(*[sources.dtype for sources, _ in edges.values() if len(sources)] or [np.int32])
+    dtype = np.result_type(np.int32, *(sources.dtype for sources, _ in edges.values() if len(sources)))
     joined = np.empty((2, starts[-1]), dtype)
     for start, (name, ends) in zip(starts, edges.items(), strict=False):
         for row, node_type in enumerate(name.split(":")[::2]):
             _checks.ids_below(f"{('src', 'dst')[row]} of {name!r}", ends[row], counts[node_type])
-            joined[row, start : start + len(ends[row])] = ends[row] + lowest[node_type]
+            joined[row, start : start + len(ends[row])] = np.add(ends[row], lowest[node_type], dtype=np.int64)
     # The sort is stable, so each column keeps the order of the types.
     indptr, order = _columns(joined[1], offsets[-1])
     kinds = np.arange(len(edges), dtype=np.uint8 if len(edges) <= 256 else np.int32).repeat(np.diff(starts))[

@@ -77,27 +77,32 @@ class TorchBasedFeature:
         return self._stored.tensor.clone() if self._read_only else self._stored.tensor.detach()
 
     def _read(self, ids: torch.Tensor, pinned: bool) -> torch.Tensor:
-        rows, stored = _rows_named(ids), self._stored
-        tensor, elsewhere = stored.tensor, not ids.is_cpu
+        rows, tensor = _rows_named(ids), self._stored.tensor
         if not tensor.is_cpu:
             # On a GPU a bad id is an assertion that ruins the whole CUDA context.
             _checks.ids_below("ids", rows, len(tensor), "rows")
             # A blocking copy would wait for all the work that the model has queued.
-            ids = ids.pin_memory() if tensor.is_cuda and not elsewhere else ids
+            ids = ids.pin_memory() if tensor.is_cuda and ids.is_cpu else ids
             return tensor.index_select(0, ids.to(tensor.device, non_blocking=tensor.is_cuda))
+        if ids.is_cpu:
+            return self._gather(rows, pinned)
+        return self._gather(rows, ids.is_cuda).to(ids.device, non_blocking=ids.is_cuda)
+
+    def _gather(self, rows: NDArray[Any], pinned: bool) -> torch.Tensor:
+        stored = self._stored
         stored.use_huge_pages()
-        table, pinned = stored.array(), pinned or (elsewhere and ids.is_cuda)
+        table, dtype = stored.array(), stored.tensor.dtype
         shape = (len(rows), *table.shape[1:])
         size = math.prod(shape) * table.itemsize
         if pinned and size:
             # torch's allocator keeps a pinned block until the copy that reads it has finished.
             block = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
-            out, result = block.numpy(), block.view(tensor.dtype).view(shape)
+            out, result = block.numpy(), block.view(dtype).view(shape)
         else:
             out = self._pool.empty(size, _BYTE)
-            result = from_numpy(np.ndarray(shape, table.dtype, out), tensor.dtype)
+            result = from_numpy(np.ndarray(shape, table.dtype, out), dtype)
         gather_rows(np.frombuffer(table, _BYTE), len(table), rows, out)
-        return result.to(ids.device, non_blocking=pinned) if elsewhere else result
+        return result
 
     def __repr__(self) -> str:
         tensor = self._stored.tensor

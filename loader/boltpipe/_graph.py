@@ -26,6 +26,8 @@ class FusedCSCSamplingGraph:
     _described: Types | None = None
     # Whether the user gave the edges as a list, and so gives their attributes in its order.
     _listed = True
+    # Whether that list was sorted by target, so that no edge's id needs looking up.
+    _ids_are_places = False
 
     def __init__(
         self,
@@ -88,8 +90,10 @@ class FusedCSCSamplingGraph:
 
     def _types(self) -> Types:
         if self._typing is None:
-            return one_type(self._indptr.array())
-        if self._described is None:
+            # The view changes if the tensor moves to shared memory.
+            if self._described is None or self._described.all_bounds is not self._indptr.array():
+                self._described = one_type(self._indptr.array())
+        elif self._described is None:
             offsets, kinds, node_ids, edge_ids = self._typing
             indptr, indices = self._indptr.array(), self._indices.array()
             self._described = read_types(

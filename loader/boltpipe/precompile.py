@@ -12,9 +12,11 @@ import torch
 
 import boltpipe as bp
 from boltpipe._kernels import gather
+from boltpipe._kernels.compaction import renumber_in_order
 from boltpipe._kernels.machine import cache_folder
-from boltpipe._kernels.transpose import write_edge_list
+from boltpipe._kernels.small_layer import sample_small_subgraph
 from boltpipe._pipe import split_steps
+from boltpipe._sampling.hops import edge_names
 
 _ID_DTYPES = (torch.int32, torch.int64)
 # The kernels know weights only by their width.
@@ -46,11 +48,19 @@ def _compile_gathers(dtype: torch.dtype) -> None:
         feature.read(torch.zeros(count, dtype=dtype))
 
 
+def _compile_for_pyg() -> None:
+    """Without importing it, so that it may be installed later."""
+    graph, none = bp.from_edges(*np.zeros((2, 1), np.int32)), np.empty(0, np.int64)
+    nodes = np.empty(0, np.int32)
+    sample_small_subgraph(0, graph._indptr.array(), graph._indices.array(), edge_names(graph), nodes, none, 0)
+    renumber_in_order(none, none.argsort(), nodes)
+
+
 def main(arguments: list[str] | None = None) -> None:
     argparse.ArgumentParser(description="Compile boltpipe's kernels, and keep them on disk.").parse_args(
         arguments
     )
-    if (folder := cache_folder(write_edge_list)) is None:
+    if (folder := cache_folder(renumber_in_order)) is None:
         raise SystemExit(
             "No folder for the kernels is writable: run this as the user who installed boltpipe."
         )
@@ -58,7 +68,7 @@ def main(arguments: list[str] | None = None) -> None:
     for dtype in _ID_DTYPES:
         _compile_sampling(dtype)
         _compile_gathers(dtype)
-    write_edge_list(np.zeros(1, np.int64), np.empty(0, np.int32), 0, np.empty((2, 0), np.int64), 0)
+    _compile_for_pyg()
     print(f"The kernels are in {folder}, after {time.perf_counter() - start:.0f} s.")
 
 

@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boltpipe._kernels.machine import helper, kernel
+from boltpipe._kernels.machine import helper, kernel, prefetch
 from boltpipe._kernels.picks import count_below
 
 Int64s = NDArray[np.int64]
+
+_AHEAD = 8
+_ZERO: Any = np.int64(0)  # Python's own 0 would have a helper compiled once more
 
 
 @helper
 def banned_within(banned: Int64s, start: int, degree: int) -> tuple[int, int]:
     """The range of `banned` that lies in a column."""
-    zero: Any = np.int64(0)
-    low = count_below(banned, zero, len(banned), start)
+    low = count_below(banned, _ZERO, len(banned), start)
     return low, low + count_below(banned, low, len(banned), start + degree)
 
 
@@ -48,15 +50,34 @@ def find_edges(indices: NDArray[Any], lowest: int, pairs: Int64s, spans: Int64s,
 
 
 @kernel
-def mark_edges(
-    indices: NDArray[Any], lowest: int, sources: Int64s, spans: Int64s, joined: NDArray[np.bool_]
-) -> None:
-    """Set `joined[i]` if column `i` has an edge from `sources[i]`."""
-    for i in range(len(sources)):
-        source, found = sources[i] + lowest, False
-        for edge in range(spans[2 * i], spans[2 * i] + spans[2 * i + 1]):
-            found |= indices[np.uint64(edge)] == source
-        joined[i] |= found
+def find_positives(
+    bounds: Int64s,
+    stride: int,
+    indices: NDArray[Any],
+    lowest: int,
+    loops: bool,
+    pairs: Int64s,
+    sources: Int64s,
+    targets: Int64s,
+    places: Int64s,
+) -> int:
+    """Keep those of `places` at which `sources` and `targets` are an edge, or one of the sorted `pairs`.
+
+    With `loops`, equal ends count too. Returns how many are kept, at the front.
+    """
+    kept, last = 0, len(places) - 1
+    for i in range(len(places)):
+        prefetch(bounds, targets[places[min(i + 2 * _AHEAD, last)]] * stride)
+        prefetch(indices, bounds[targets[places[min(i + _AHEAD, last)]] * stride])
+        source, target = sources[places[i]], targets[places[i]]
+        pair = (target << 32) | source
+        at = count_below(pairs, _ZERO, len(pairs), pair)
+        found = (loops and source == target) or (at < len(pairs) and pairs[at] == pair)
+        for edge in range(max(bounds[target * stride], 0), min(bounds[target * stride + 1], len(indices))):
+            found |= indices[np.uint64(edge)] == source + lowest
+        places[kept] = places[i]
+        kept += found
+    return kept
 
 
 @kernel

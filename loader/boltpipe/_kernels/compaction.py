@@ -145,6 +145,18 @@ def renumber_by_hash(known: Ids, ids: Ids, nodes: Ids, slots: NDArray[np.int64],
     return count
 
 
+@kernel
+def renumber_in_order(ids: Ids, order: Ids, nodes: Ids) -> int:
+    """Number the distinct `ids` in the `order` that sorts them. Returns how many there are."""
+    count = 0
+    for at in order:
+        if count == 0 or nodes[count - 1] != ids[at]:
+            nodes[count] = ids[at]
+            count += 1
+        ids[at] = count - 1
+    return count
+
+
 def compact(known: Ids, ids: Ids, num_nodes: int, pool: BufferPool, may_sort: bool = False) -> Ids:
     """Return `known` followed by the other nodes of `ids`, and turn `ids` into places in that array.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boltpipe._kernels.machine import LINE, copy_bytes, finish_streaming, kernel, prefetch, stream_line
+from boltpipe._kernels.machine import LINE, copy_bytes, finish_streaming, kernel, prefetch_far, stream_line
 
 Bytes = NDArray[np.uint8]
 
@@ -25,14 +25,14 @@ def _copy_rows(table: Bytes, num_rows: int, width: int, ids: NDArray[Any], out: 
         at, to = row * width, i * width
         # One line is asked for with each line written. A burst of requests would stall the writes.
         coming = ids[np.uint64(min(i + ahead, len(ids) - 1))] * width
-        prefetch(table, coming + width - 1)
+        prefetch_far(table, coming + width - 1)
         if width < LINE:
-            prefetch(table, coming)
+            prefetch_far(table, coming)
             copy_bytes(out, to, table, at, width)
             continue
         for line in range((width + LINE - 1) // LINE):
             offset = min(line * LINE, width - LINE)
-            prefetch(table, coming + line * LINE)
+            prefetch_far(table, coming + line * LINE)
             copy_bytes(out, to + offset, table, at + offset, LINE)
     return -1
 
@@ -50,18 +50,18 @@ def _stream_rows(table: Bytes, num_rows: int, width: int, ids: NDArray[Any], out
         stop = at + width
         coming = ids[min(i + ahead, len(ids) - 1)] * width
         last = coming + width - 1
-        prefetch(table, coming)
-        prefetch(table, last)
+        prefetch_far(table, coming)
+        prefetch_far(table, last)
         if held:
             coming += LINE
-            prefetch(table, min(coming, last))
+            prefetch_far(table, min(coming, last))
             copy_bytes(seam, LINE, table, at, LINE)
             stream_line(out, written, seam, LINE - held)
             written += LINE
             at += LINE - held
         while at + LINE <= stop:
             coming += LINE
-            prefetch(table, min(coming, last))
+            prefetch_far(table, min(coming, last))
             stream_line(out, written, table, at)
             written += LINE
             at += LINE

@@ -16,7 +16,9 @@ from boltpipe._kernels.draws import fraction, random_bits
 from boltpipe._kernels.machine import helper, kernel, prefetch
 from boltpipe._kernels.weighted import survey, value_of
 
-Int64s, Floats, Flags = NDArray[np.int64], NDArray[np.float64], NDArray[np.uint8]
+Int64s = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.uint8]
 
 _COLUMNS_AHEAD = 4
 
@@ -112,14 +114,20 @@ def pick_shared(
                         ranks[np.uint64(count)], places[np.uint64(count)] = rank, j
                         count += rank < limit
             if count < winners:
-                count = 0
+                count, limit = 0, math.inf
                 for j in range(degree):
-                    weight = value_of(bits[start + j], width, table, real) if len(bits) else 1.0
-                    if weight > 0 and not taken[j]:
-                        rank = _number(race_key, indices, repeats, start + j)
-                        ranks[count] = -math.log1p(-rank) * (top / weight) if len(bits) else rank
-                        places[count] = j
+                    weight = value_of(bits[np.uint64(start + j)], width, table, real) if len(bits) else 1.0
+                    rank = _number(race_key, indices, repeats, start + j)
+                    # The logarithm is only ever larger, so most edges are out before it is taken.
+                    if rank * top <= limit * weight and weight > 0 and not taken[np.uint64(j)]:
+                        ranks[np.uint64(count)] = -math.log1p(-rank) * (top / weight) if len(bits) else rank
+                        places[np.uint64(count)] = j
                         count += 1
+                        if count > 2 * winners + 4:
+                            _move_lowest_first(ranks, places, count, winners)
+                            count, limit = winners, 0.0
+                            for each in range(winners):
+                                limit = max(limit, ranks[np.uint64(each)])
             _move_lowest_first(ranks, places, count, winners)
             for j in range(min(count, winners)):
                 edges[np.uint64(at)] = start + places[np.uint64(j)]

@@ -93,15 +93,21 @@ def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), _POINTER)
 
 
-@_instruction
-def prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, _Generator]:
-    """Ask the cache for `array[index]`. A hint reads nothing, so any index is safe."""
+def _prefetcher(locality: int) -> Callable[..., Any]:
+    def prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, _Generator]:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            address = _element(context, builder, array, args[0], args[1])
+            _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(locality), _I32(1))
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _element(context, builder, array, args[0], args[1])
-        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(3), _I32(1))
+        return types.void(array, types.int64), generate
 
-    return types.void(array, types.int64), generate
+    return _instruction(prefetch)
+
+
+# Ask the cache for `array[index]`. A hint reads nothing, so any index is safe.
+prefetch = _prefetcher(3)
+# The same for the second level only, which can wait for more lines from memory at once than the first.
+prefetch_far = _prefetcher(2)
 
 
 @_instruction

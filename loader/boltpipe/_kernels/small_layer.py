@@ -6,15 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boltpipe._kernels.compaction import SORT_FROM, read_sources, rename_edges, renumber_by_hash
+from boltpipe._kernels.draws import random_bits
 from boltpipe._kernels.machine import helper, kernel
 from boltpipe._kernels.picks import locate, pick_distinct, split_by_type
+from boltpipe._kernels.transpose import write_edge_list
 
 Ids = NDArray[Any]
 Int64s = NDArray[np.int64]
 
 # Past this many nodes and edges, the buffers are worth reusing.
 SMALL = 8192
-SMALL_WITH_TYPES = SORT_FROM - 1
+# Where one call saves several. From `SORT_FROM` on, the long way numbers the nodes differently.
+FAIRLY_SMALL = SORT_FROM - 1
 # Python's own constants would have each kernel compiled once more, for that very value.
 _ONE: Any = np.int64(1)
 _NO: Any = np.False_
@@ -43,6 +46,39 @@ def sample_small_layer(
     bits = _table_bits(len(rows))
     count = renumber_by_hash(known, sources, rows, np.empty(1 << bits, np.int64), bits)
     return True, offsets, edges, sources, rows[:count]
+
+
+@kernel
+def sample_small_subgraph(
+    key: int, indptr: Int64s, indices: Ids, names: Int64s, seeds: Ids, fanouts: Int64s, room: int
+) -> tuple[bool, Int64s, Int64s, Int64s, Int64s]:
+    """Several layers, each of which expands only the new nodes, as one list of at most `room` edges.
+
+    Returns whether the graph was valid, the nodes, the edge list, its ids, and the counts of each hop's nodes
+    and then of its edges.
+    """
+    hops, nodes, first, total = len(fanouts), seeds, _ONE - 1, _ONE - 1
+    ends, ids = np.empty((2, room), np.int64), np.empty(room, np.int64)
+    counts = np.empty(2 * hops + 1, np.int64)
+    counts[0] = len(seeds)
+    for hop in range(hops):
+        own_key: Any = np.int64(random_bits(key, hop + 1) >> np.uint64(1))  # as `derive` gives it
+        valid, offsets, edges, sources, rows = sample_small_layer(
+            own_key, indptr, indices, names, nodes, first, fanouts[hop]
+        )
+        if not valid:
+            return False, counts, ends, ids, counts
+        write_edge_list(offsets, sources, first, ends, total)
+        for at in range(len(edges)):
+            ids[total + at] = edges[at]
+        counts[hop + 1], counts[hops + 1 + hop] = len(rows) - len(nodes), len(edges)
+        nodes, first, total = rows, len(nodes), total + len(edges)
+    wide, edge_list = np.empty(len(nodes), np.int64), np.empty((2, total), np.int64)
+    for at in range(len(nodes)):
+        wide[at] = nodes[at]
+    for at in range(total):
+        edge_list[0, at], edge_list[1, at] = ends[0, at], ends[1, at]
+    return True, wide, edge_list, ids[:total], counts
 
 
 @kernel

@@ -14,12 +14,15 @@ from boltpipe._kernels.bans import banned_within
 from boltpipe._kernels.draws import fraction, random_bits
 from boltpipe._kernels.machine import LINE, helper, kernel, multiply_high, prefetch
 
-Int64s, Floats, Flags = NDArray[np.int64], NDArray[np.float64], NDArray[np.uint8]
+Int64s = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.uint8]
 
 MAX_WEIGHT = 1e280  # so that no sum of weights overflows
 _COLUMNS_AHEAD, _LINES_AHEAD = 4, 8
-# A column gets this many tries for each pick, and one for each edge, before it gets a tree of sums.
-_TRIES = 16
+# A pick from a tree of sums costs about so many proposals. Where picks take more, as with skewed weights,
+# the rest of the column gets a tree.
+_TRIES = 8
 
 
 @helper
@@ -98,7 +101,8 @@ def pick_weighted(
                         if at == stop:  # another thread may have changed the weights meanwhile
                             break
             else:
-                last = counter + _TRIES * wanted + degree
+                patience = _TRIES + degree // (2 * wanted)
+                last = counter + 2 * patience
                 while at < stop and counter < last:
                     draw = random_bits(key, counter)
                     counter += 1
@@ -109,6 +113,7 @@ def pick_weighted(
                     edges[np.uint64(at)] = start + np.int64(place)
                     taken[place] |= accepted & (not replace)
                     at += accepted
+                    last += accepted * patience
                 if at < stop:
                     for j in range(degree):
                         weight = value_of(bits[np.uint64(start + j)], width, table, real)
@@ -136,20 +141,23 @@ def _draw_from_tree(
     first: int,
     stop: int,
 ) -> None:
-    """Fill `edges[first:stop]`. The upper half of the first `2 * degree` entries of `tree` holds the weights."""
-    for branch in range(degree - 1, 0, -1):
-        tree[branch] = tree[2 * branch] + tree[2 * branch + 1]
+    """Fill `edges[first:stop]`, given the weights in `tree[degree : 2 * degree]`."""
+    one, leaves = np.uint64(1), np.uint64(degree)
+    for back in range(1, degree):
+        branch = leaves - np.uint64(back)
+        tree[branch] = tree[branch + branch] + tree[branch + branch + one]
     for at in range(first, stop):
-        target = fraction(random_bits(key, counter + at - first)) * tree[1]
-        branch = 1
-        while branch < degree:
-            branch *= 2
-            if target >= tree[branch] and tree[branch + 1] > 0:
-                target -= tree[branch]
-                branch += 1
-        edges[at] = start + branch - degree
+        target, branch = fraction(random_bits(key, counter + at - first)) * tree[1], one
+        while branch < leaves:
+            left = tree[branch + branch]
+            # Without a jump, which would be mispredicted half the time.
+            goes_right = (target >= left) & (tree[branch + branch + one] > 0)
+            target -= left * goes_right
+            branch += branch + np.uint64(goes_right)
+        edges[np.uint64(at)] = start + np.int64(branch - leaves)
         if not replace:
-            tree[branch] = 0.0
-            while branch > 1:
-                branch >>= 1
-                tree[branch] = tree[2 * branch] + tree[2 * branch + 1]
+            below = tree[branch] = 0.0
+            while branch > one:
+                below += tree[branch ^ one]
+                branch >>= one
+                tree[branch] = below

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from boltpipe._graph import FusedCSCSamplingGraph
-from boltpipe._kernels import bans
+from boltpipe._kernels import bans, picks
 from boltpipe._minibatch import CSCFormatBase, MiniBatch, SampledSubgraph
-from boltpipe._sampling.pickers import NO_EDGES, Int64s, whole_columns
-from boltpipe._sampling.seeds import Ids, are_among, by_type, pair_codes, seed_pairs
-from boltpipe._types import by_edge_type, edge_type_name
+from boltpipe._sampling.pickers import CHANGED, NO_EDGES, Int64s
+from boltpipe._sampling.seeds import Ids, by_type, pair_codes, seed_pairs
+from boltpipe._types import Relation, by_edge_type, edge_type_name
 
 
 class Exclusion:
@@ -64,7 +64,7 @@ def banned_edges(graph: FusedCSCSamplingGraph, batch: MiniBatch, exclusions: lis
     for exclusion in exclusions:
         for name, codes in exclusion.codes(pairs, list(types.relations)).items():
             relation, room = types.relations[name], len(codes)
-            spans, lowest = whole_columns(graph, relation, codes >> 32), types.offsets[relation.source]
+            spans, lowest = _whole_columns(graph, relation, codes >> 32), types.offsets[relation.source]
             while True:  # twice, if there are many parallel edges
                 edges = np.empty(room, np.int64)
                 if (room := bans.find_edges(graph._indices.array(), lowest, codes, spans, edges)) <= len(
@@ -73,6 +73,17 @@ def banned_edges(graph: FusedCSCSamplingGraph, batch: MiniBatch, exclusions: lis
                     break
             found.append(edges[:room])
     return np.unique(np.concatenate(found))
+
+
+def _whole_columns(graph: FusedCSCSamplingGraph, relation: Relation, targets: Ids) -> Int64s:
+    """The first edge and the number of edges of one type into each of `targets`."""
+    types = graph._types()
+    bounds, stride = types.bounds[relation.target][relation.slot :], len(types.incoming[relation.target])
+    nodes = targets.astype(graph._indices.array().dtype)
+    spans, offsets = np.empty(2 * len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
+    if picks.locate(bounds, stride, 1, graph.total_num_edges, nodes, -1, False, spans, offsets) < 0:
+        raise ValueError(CHANGED.format("csc_indptr"))
+    return spans
 
 
 def exclude_seed_edges(
@@ -104,7 +115,7 @@ def _without(layer: SampledSubgraph, banned: dict[str, Int64s]) -> SampledSubgra
         # The seeds have the same, lowest numbers in every layer, so only the first columns can be affected.
         degrees = np.diff(indptr[: (codes.max(initial=0) >> 32) + 2])
         present = pair_codes(indices[: degrees.sum()], np.arange(len(degrees)).repeat(degrees))
-        dropped = np.flatnonzero(are_among(present, codes))
+        dropped = np.flatnonzero(np.isin(present, codes))
         parts = indptr - dropped.searchsorted(indptr), np.delete(indices, dropped)
         cscs[name] = CSCFormatBase(*map(torch.from_numpy, parts))
         edges[name] = torch.from_numpy(np.delete(edges[name].numpy(), dropped))

@@ -10,8 +10,8 @@ from boltpipe._graph import ORIGINAL_EDGE_ID, FusedCSCSamplingGraph
 from boltpipe._kernels import bans as ban_kernels
 from boltpipe._kernels import compaction, picks
 from boltpipe._kernels.small_layer import (
+    FAIRLY_SMALL,
     SMALL,
-    SMALL_WITH_TYPES,
     sample_small_layer,
     sample_small_typed_layer,
 )
@@ -98,7 +98,7 @@ def plain_hop(
         and len(known) + (len(known) - first) * fanout <= SMALL
     ):
         indptr, indices = graph._indptr.array(), graph._indices.array()
-        layer = sample_small_layer(key, indptr, indices, _edge_names(graph), known, first, fanout)
+        layer = sample_small_layer(key, indptr, indices, edge_names(graph), known, first, fanout)
         if layer[0]:  # otherwise the long way names the fault
             return layer[1:]
     return tuple(part[0] for part in _long_way(picker, key, [known], [first], plan, bans))
@@ -116,13 +116,13 @@ def hop(
         room = sum(
             [(count - first) * most for count, first, most in zip(counts, firsts, plan.most, strict=True)]
         )
-        if room + sum(counts) <= SMALL_WITH_TYPES:
+        if room + sum(counts) <= FAIRLY_SMALL:
             graph = picker.graph
             valid, cuts, offsets, edges, sources, rows = sample_small_typed_layer(
                 key,
                 graph._types().all_bounds,
                 graph._indices.array(),
-                _edge_names(graph),
+                edge_names(graph),
                 plan.table,
                 plan.members,
                 plan.readers,
@@ -142,9 +142,9 @@ def hop(
     return _long_way(picker, key, known, firsts, plan, bans)
 
 
-def _edge_names(graph: FusedCSCSamplingGraph) -> Int64s:
+def edge_names(graph: FusedCSCSamplingGraph) -> Int64s:
     names = graph._attributes.get(ORIGINAL_EDGE_ID)
-    return _NO_NAMES if names is None else names.array()
+    return _NO_NAMES if names is None or graph._ids_are_places else names.array()
 
 
 def _long_way(
@@ -159,7 +159,7 @@ def _long_way(
         _pick_group(picker, key, types, known[target][firsts[target] :], group, bans, result)
     check_layer_size(sum(map(len, result.edges)), sum(map(len, known)))
 
-    names = _edge_names(graph)
+    names = edge_names(graph)
     for source, outgoing in enumerate(types.outgoing):
         lowest, num_nodes = types.offsets[source], types.count(source)
         sources, at = pool.empty(sum(len(result.edges[each]) for each in outgoing), indices.dtype), 0

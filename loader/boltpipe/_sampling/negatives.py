@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from boltpipe import _checks
 from boltpipe._graph import FusedCSCSamplingGraph
@@ -13,8 +12,8 @@ from boltpipe._kernels import bans
 from boltpipe._kernels.draws import derive, fill_below
 from boltpipe._minibatch import MiniBatch, take_key
 from boltpipe._pipe import MiniBatchTransformer, Step
-from boltpipe._sampling.pickers import NO_EDGES, Int64s, whole_columns
-from boltpipe._sampling.seeds import Ids, are_among, check_typed_alike, pair_codes, seed_pairs
+from boltpipe._sampling.pickers import NO_EDGES, Int64s
+from boltpipe._sampling.seeds import Ids, check_typed_alike, pair_codes, seed_pairs
 from boltpipe._torch_pipes import IterDataPipe
 from boltpipe._types import Relation
 
@@ -30,28 +29,22 @@ def draw_below(key: int, bound: int, count: int) -> Int64s:
 class Positives:
     """The pairs that must not be labelled 0: the edges of one type, a batch's own pairs, and loops."""
 
-    def __init__(self, graph: FusedCSCSamplingGraph, relation: Relation, sources: Ids, targets: Ids) -> None:
-        self._graph, self._relation = graph, relation
-        self._own = np.sort(pair_codes(sources, targets))
+    def __init__(self, graph: FusedCSCSamplingGraph, relation: Relation, own: Int64s) -> None:
+        types = graph._types()
+        own.sort()
+        columns = types.bounds[relation.target][relation.slot :], len(types.incoming[relation.target])
+        loops = relation.source == relation.target
+        self._known = *columns, graph._indices.array(), types.offsets[relation.source], loops, own
 
-    def hold(self, sources: Int64s, targets: Int64s) -> NDArray[np.bool_]:
-        graph, relation = self._graph, self._relation
-        held = are_among(pair_codes(sources, targets), self._own)
-        if relation.source == relation.target:
-            held |= sources == targets
-        lowest = graph._types().offsets[relation.source]
-        bans.mark_edges(
-            graph._indices.array(), lowest, sources, whole_columns(graph, relation, targets), held
-        )
-        return held
+    def among(self, sources: Int64s, targets: Int64s, places: Int64s) -> Int64s:
+        """Those of `places` that hold a positive. `places` is spoiled."""
+        return places[: bans.find_positives(*self._known, sources, targets, places)]
 
     def avoid(self, sources: Int64s, targets: Int64s, draw: Callable[[int, Int64s], None]) -> Int64s:
-        """Call `draw(turn, places)` to fill both, again wherever it hit. Returns where it always did."""
-        places = np.arange(len(targets), dtype=np.int64)
-        for turn in range(_ROUNDS):
-            draw(turn, places)
-            if not len(places := places[self.hold(sources[places], targets[places])]):
-                break
+        """Call `draw(turn, places)` while any places hold a positive. Returns those that still do in the end."""
+        places, turn = np.arange(len(targets), dtype=np.int64), 0
+        while len(places := self.among(sources, targets, places)) and turn < _ROUNDS:
+            draw(turn := turn + 1, places)
         return places
 
 
@@ -118,18 +111,19 @@ class _AddNegatives(Step):
             return targets
 
         def draw(turn: int, places: Int64s) -> None:
-            if turn:
-                targets[places] = draw_below(derive(key, turn), num_targets, len(places))
+            targets[places] = draw_below(derive(key, turn), num_targets, len(places))
 
-        positives = Positives(self._graph, relation, pairs[:, 0], pairs[:, 1])
+        positives = Positives(self._graph, relation, pair_codes(pairs[:, 0], pairs[:, 1]))
         left = positives.avoid(sources, targets, draw)
         # A source that is joined to nearly every node gets a list of the others.
         for source in set(sources[left].tolist()):
             everyone = np.arange(num_targets, dtype=np.int64)
-            if not len(free := everyone[~positives.hold(np.full_like(everyone, source), everyone)]):
+            taken = positives.among(np.full_like(everyone, source), everyone, everyone.copy())
+            if not len(free := np.delete(everyone, taken)):
+                by = f" by {relation.name!r}" if relation.name else ""
                 raise ValueError(
-                    f"node {source} is joined to every possible target{relation.name and f' by {relation.name!r}'}, so "
-                    "it has no negative: leave its pairs out of the items, or give allow_edges=True"
+                    f"node {source} is joined to every possible target{by}, so it has no negative: "
+                    "leave its pairs out of the items, or give allow_edges=True"
                 )
             places = left[sources[left] == source]
             targets[places] = free[draw_below(derive(key, -1 - source), len(free), len(places))]

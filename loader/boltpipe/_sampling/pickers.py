@@ -12,7 +12,6 @@ from boltpipe._graph import FusedCSCSamplingGraph
 from boltpipe._kernels import bans, labor, picks, weighted
 from boltpipe._sampling.weights import NO_WEIGHTS, Weights, as_weights, check_weights, stored_weights
 from boltpipe._storage import Stored
-from boltpipe._types import Relation
 
 Int64s = NDArray[np.int64]
 
@@ -122,14 +121,3 @@ def check_layer_size(edges: int, nodes: int) -> None:
             f"a layer would hold {edges} edges into {nodes} nodes, past the limit of "
             f"{_checks.MAX_BATCH} together: lower the batch size or the fanouts"
         )
-
-
-def whole_columns(graph: FusedCSCSamplingGraph, relation: Relation, targets: NDArray[Any]) -> Int64s:
-    """The first edge and the number of edges of one type into each of `targets`."""
-    types = graph._types()
-    bounds, stride = types.bounds[relation.target][relation.slot :], len(types.incoming[relation.target])
-    nodes = targets.astype(graph._indices.array().dtype)
-    spans, offsets = np.empty(2 * len(nodes), np.int64), np.empty(len(nodes) + 1, np.int64)
-    if picks.locate(bounds, stride, 1, graph.total_num_edges, nodes, -1, False, spans, offsets) < 0:
-        raise ValueError(CHANGED.format("csc_indptr"))
-    return spans

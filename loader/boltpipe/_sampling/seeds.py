@@ -97,10 +97,3 @@ def pair_codes(sources: Ids, targets: Ids) -> NDArray[np.int64]:
     """Each pair as one integer, as the kernels in `bans` take them."""
     codes: NDArray[np.int64] = (targets.astype(np.int64) << 32) | sources
     return codes
-
-
-def are_among(codes: NDArray[np.int64], rising: NDArray[np.int64]) -> NDArray[np.bool_]:
-    if not len(rising):
-        return np.zeros(len(codes), np.bool_)
-    found: NDArray[np.bool_] = rising.take(rising.searchsorted(codes), mode="clip") == codes
-    return found

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch_geometric.sampler import NegativeSampling
 
 from boltpipe import _checks
+from boltpipe._kernels.compaction import renumber_in_order
 from boltpipe._kernels.draws import derive
 from boltpipe._sampling.negatives import Positives, draw_below
 from boltpipe._sampling.pickers import Int64s
+from boltpipe._sampling.seeds import Ids, pair_codes
 from boltpipe._storage import as_tensor
 from boltpipe.pyg._loader import Loader
-from boltpipe.pyg._subgraphs import NO_NODES, NODE_DTYPE, edge_list, pairs_of
+from boltpipe.pyg._stores import edge_list, pairs_of
+from boltpipe.pyg._subgraphs import NO_NODES, NODE_DTYPE
 
 
 class LinkNeighborLoader(Loader):
@@ -39,10 +41,10 @@ class LinkNeighborLoader(Loader):
         self._relation = self._subgraphs.relations[number]
         counts = [self._subgraphs.counts[kind] for kind in (self._relation.source, self._relation.target)]
         pairs = edge_list(data.edge_stores[number]) if pairs is None else pairs_of("edge_label_index", pairs)
-        self._pairs = pairs.long().numpy()
-        for ids, count in zip(self._pairs, counts, strict=True):
+        self._sources, self._targets = pairs.long().numpy().copy()
+        for ids, count in zip((self._sources, self._targets), counts, strict=True):
             _checks.ids_below("edge_label_index", ids, count)
-        self._count_inputs(self._pairs.shape[1])
+        self._count_inputs(len(self._sources))
 
         given = NegativeSampling("binary", neg_sampling_ratio) if neg_sampling_ratio else neg_sampling
         self.neg_sampling = negatives = NegativeSampling.cast(given)
@@ -52,8 +54,8 @@ class LinkNeighborLoader(Loader):
         if negatives is not None:
             size = math.ceil(min(self.batch_size, len(self.dataset)) * (2 + 2 * negatives.amount))
             _checks.integer("the number of seeds with negatives", size, 0, _checks.MAX_BATCH)
-            self._sources = _Nodes("src_weight", counts[0], negatives.src_weight)
-            self._targets = _Nodes("dst_weight", counts[1], negatives.dst_weight)
+            self._heads = _Nodes("src_weight", counts[0], negatives.src_weight)
+            self._tails = _Nodes("dst_weight", counts[1], negatives.dst_weight)
 
     def _edge_type(self, given: Any) -> tuple[int, Any]:
         if not isinstance(given, list | tuple) or len(given) not in (2, 3):
@@ -79,64 +81,74 @@ class LinkNeighborLoader(Loader):
         # As in PyG, the classes move up to leave 0 to the negatives.
         return labels + 1 if labels.numel() and labels.min() == 0 else labels
 
-    def _sample(self, key: int, places: NDArray[np.int64]) -> Any:
-        (sources, targets), count, negatives = self._pairs[:, places], len(places), self.neg_sampling
+    def _sample(self, key: int, places: Int64s) -> Any:
+        sources, targets = self._sources[places], self._targets[places]
+        count, negatives, relation = len(places), self.neg_sampling, self._relation
         labels = None if self._labels is None else self._labels[torch.from_numpy(places)]
         triplet = negatives is not None and negatives.is_triplet()
         if negatives is not None:
-            more_sources, more_targets = self._negatives(derive(key, -1), sources, targets)
-            targets = np.concatenate([targets, more_targets])
+            heads, tails = self._negatives(derive(key, -1), sources, targets, triplet)
+            targets = np.concatenate([targets, tails])
             if not triplet:
-                sources = np.concatenate([sources, more_sources])
-                labels = torch.ones(count) if labels is None else labels
-                labels = torch.cat([labels, labels.new_zeros(len(more_sources), *labels.shape[1:])])
+                sources, labels = np.concatenate([sources, heads]), _with_zeros(labels, count, len(heads))
 
-        source, target, number = self._relation.source, self._relation.target, self._relation.number
-        seeds = [NO_NODES] * len(self._subgraphs.counts)
-        if source == target:
-            seeds[source], both = _unique(np.concatenate([sources, targets]))
-            sources, targets = both[: len(sources)], both[len(sources) :]
+        seeds, ends, split = (
+            [NO_NODES] * len(self._subgraphs.counts),
+            np.concatenate([sources, targets]),
+            len(sources),
+        )
+        if relation.source == relation.target:
+            seeds[relation.source] = _renumber(ends)
         else:
-            (seeds[source], sources), (seeds[target], targets) = _unique(sources), _unique(targets)
+            seeds[relation.source], seeds[relation.target] = _renumber(ends[:split]), _renumber(ends[split:])
 
-        batch = self._subgraphs.sample(self.data, key, seeds)
-        store = batch.edge_stores[number]
-        store["input_id"], store["edge_label_time"] = self._input_ids(places), None
+        batch, of_nodes, of_edges = self._subgraphs.sample(self.data, key, seeds)
+        own = of_edges[relation.number]
+        own["input_id"] = self._input_ids(places)
+        own.pop("edge_label_time", None)
+        own.pop("edge_label_index" if triplet else "edge_label", None)
         if triplet:
-            store["edge_label_index"] = None
-            batch.node_stores[source]["src_index"] = torch.from_numpy(sources)
-            batch.node_stores[target]["dst_pos_index"] = torch.from_numpy(targets[:count])
-            batch.node_stores[target]["dst_neg_index"] = (
-                torch.from_numpy(targets[count:]).view(count, -1).squeeze(-1)
+            numbers = torch.from_numpy(ends)
+            of_nodes[relation.source]["src_index"] = numbers[:count]
+            of_nodes[relation.target]["dst_pos_index"] = numbers[count : 2 * count]
+            of_nodes[relation.target]["dst_neg_index"] = (
+                numbers[2 * count :].view(count, negatives.amount).squeeze(-1)
             )
         else:
-            store["edge_label_index"], store["edge_label"] = (
-                torch.from_numpy(np.stack([sources, targets])),
-                labels,
-            )
+            own["edge_label_index"] = torch.from_numpy(ends.reshape(2, split))
+            if labels is not None:
+                own["edge_label"] = labels
         return batch
 
-    def _negatives(self, key: int, sources: Int64s, targets: Int64s) -> tuple[Int64s, Int64s]:
+    def _negatives(self, key: int, sources: Int64s, targets: Int64s, triplet: bool) -> tuple[Int64s, Int64s]:
         """A binary negative has two random ends. A triplet's keeps the source of its positive."""
-        amount, binary = self.neg_sampling.amount, self.neg_sampling.is_binary()
-        tails = np.empty(math.ceil(len(sources) * amount), np.int64)
-        heads = np.empty_like(tails) if binary else sources.repeat(amount)
+        amount = self.neg_sampling.amount
+        tails = self._tails.draw(key, math.ceil(len(sources) * amount))
+        heads = sources.repeat(amount) if triplet else self._heads.draw(derive(key, 0), len(tails))
 
         def draw(turn: int, places: Int64s) -> None:
-            tails[places] = self._targets.draw(derive(key, 2 * turn), len(places))
-            if binary:
-                heads[places] = self._sources.draw(derive(key, 2 * turn + 1), len(places))
+            tails[places] = self._tails.draw(derive(key, -turn), len(places))
+            if not triplet:
+                heads[places] = self._heads.draw(derive(key, turn), len(places))
 
-        if len(Positives(self._subgraphs.graph, self._relation, sources, targets).avoid(heads, tails, draw)):
-            warnings.warn(
-                "nearly every pair of nodes is an edge, so some negatives are edges too", stacklevel=1
-            )
+        positives = Positives(self._subgraphs.graph, self._relation, pair_codes(sources, targets))
+        if len(positives.avoid(heads, tails, draw)):
+            warnings.warn("nearly every pair is an edge, so some negatives are edges too", stacklevel=1)
         return heads, tails
 
 
-def _unique(ids: Int64s) -> tuple[NDArray[Any], Int64s]:
-    nodes, places = np.unique(ids, return_inverse=True)
-    return nodes.astype(NODE_DTYPE), places
+def _with_zeros(labels: torch.Tensor | None, count: int, zeros: int) -> torch.Tensor:
+    if labels is not None:
+        return torch.cat([labels, labels.new_zeros(zeros, *labels.shape[1:])])
+    made = np.zeros(count + zeros, np.float32)
+    made[:count] = 1
+    return torch.from_numpy(made).to(torch.get_default_dtype())
+
+
+def _renumber(ids: Int64s) -> Ids:
+    """The distinct nodes of `ids` in rising order, as PyG has them. `ids` become places among them."""
+    nodes = np.empty(len(ids), NODE_DTYPE)
+    return nodes[: renumber_in_order(ids, ids.argsort(), nodes)]
 
 
 class _Nodes:
@@ -155,4 +167,7 @@ class _Nodes:
     def draw(self, key: int, count: int) -> Int64s:
         if self._sums is None:
             return draw_below(key, self._count, count)
-        return self._sums.searchsorted(draw_below(key, 2**52, count) * 2.0**-52 * self._sums[-1], "right")
+        drawn: Int64s = self._sums.searchsorted(
+            draw_below(key, 2**52, count) * 2.0**-52 * self._sums[-1], "right"
+        )
+        return drawn

@@ -42,7 +42,6 @@ class NeighborLoader(Loader):
     def _sample(self, key: int, places: NDArray[np.int64]) -> Any:
         seeds = [NO_NODES] * len(self._subgraphs.counts)
         seeds[self._kind] = self._nodes[places]
-        batch = self._subgraphs.sample(self.data, key, seeds)
-        store = batch.node_stores[self._kind]
-        store["input_id"], store["batch_size"] = self._input_ids(places), len(places)
+        batch, of_nodes, _ = self._subgraphs.sample(self.data, key, seeds)
+        of_nodes[self._kind].update(input_id=self._input_ids(places), batch_size=len(places))
         return batch

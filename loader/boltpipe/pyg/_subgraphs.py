@@ -1,6 +1,7 @@
 """PyG's kind of batch: one subgraph for all layers, in which each node is expanded once."""
 
-import copy
+import itertools
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,17 +13,20 @@ from torch_geometric.sampler import NumNeighbors
 from boltpipe import _checks
 from boltpipe._edge_lists import from_edges
 from boltpipe._kernels.draws import derive
+from boltpipe._kernels.small_layer import FAIRLY_SMALL, sample_small_subgraph
 from boltpipe._kernels.transpose import write_edge_list
 from boltpipe._sampling import hops
-from boltpipe._sampling.pickers import INT64, NO_EDGES, Picker
+from boltpipe._sampling.pickers import INT64, Int64s, Picker
 from boltpipe._sampling.seeds import Ids
-from boltpipe._storage import as_tensor
-from boltpipe._types import Relation
-from boltpipe.pyg._attributes import Attributes
+from boltpipe.pyg._stores import Attributes, edge_list, put_edges, shallow_copy
 
 # Narrow ids halve the memory that sampling reads. A batch has PyG's int64 all the same.
 NODE_DTYPE = np.dtype(np.int32)
 NO_NODES = np.empty(0, NODE_DTYPE)
+
+Held = dict[str, Any]
+# For each node type its nodes, for each edge type its edge list and ids, and how many of them each hop added.
+Sampled = tuple[list[tuple[Int64s, list[int]]], list[tuple[Int64s, Int64s, list[int]]]]
 
 
 class Subgraphs:
@@ -42,9 +46,13 @@ class Subgraphs:
         self._picker = Picker(self.graph, replace, weight_attr)
         types = self.graph._types()
         self.relations = list(types.relations.values())
-        self._plans = [hops.Plan(types, each) for each in self._fanouts(num_neighbors)]
-        self._of_nodes = [Attributes(store) for store in node_stores]
-        self._of_edges = [Attributes(store) for store in edge_stores] if self.is_typed else []
+        fanouts = self._fanouts(num_neighbors)
+        self._plans = [hops.Plan(types, each) for each in fanouts]
+        self._attributes = [Attributes() for _ in node_stores + edge_stores]
+        # The most that a seed can have, or 0 where no one call can sample it.
+        self._edges_of_a_seed, self._plain_fanouts = 0, np.array([each[0] for each in fanouts], np.int64)
+        if self._picker.is_plain and not self.is_typed and (self._plain_fanouts >= 0).all():
+            self._edges_of_a_seed = sum(itertools.accumulate(self._plain_fanouts.tolist(), operator.mul))
 
     def node_type(self, name: Any) -> int:
         if name not in self.node_types:
@@ -65,12 +73,17 @@ class Subgraphs:
                 weights[own] = store[weight_attr] if weight_attr in store else torch.ones(ends.shape[1])
         if weight_attr is not None and not any(weight_attr in store for store in stores):
             raise ValueError(f"weight_attr is {weight_attr!r}, but no edges have that attribute")
+        attributes = {weight_attr: weights} if weight_attr is not None else {}
         if self.is_typed:
-            attributes = {weight_attr: weights} if weight_attr is not None else {}
             counts = {str(number): count for number, count in enumerate(self.counts)}
             return from_edges(edges, num_nodes=counts, edge_attributes=attributes)
-        attributes = {weight_attr: weights["0:0:0"]} if weight_attr is not None else {}
-        return from_edges(*edges["0:0:0"], self.counts[0], edge_attributes=attributes)
+        sources, targets = edges["0:0:0"]
+        return from_edges(
+            sources,
+            targets,
+            self.counts[0],
+            edge_attributes={name: each["0:0:0"] for name, each in attributes.items()},
+        )
 
     def _fanouts(self, given: Any) -> list[list[int]]:
         """For each hop from the seeds outwards, a number for each edge type."""
@@ -90,86 +103,85 @@ class Subgraphs:
             for hop in zip(*lists, strict=True)
         ]
 
-    def sample(self, data: Any, key: int, seeds: list[Ids]) -> Any:
-        """A shallow copy of `data` that holds the neighbourhood of `seeds`, which are by node type."""
-        nodes, firsts, steps = seeds, [0] * len(seeds), []
+    def sample(self, data: Any, key: int, seeds: list[Ids]) -> tuple[Any, list[Held], list[Held]]:
+        """A copy of `data` with the neighbourhood of `seeds`, and its attributes by node and by edge type."""
+        nodes, edges = self._in_one_call(key, seeds[0]) or self._hop_by_hop(key, seeds)
+        batch = shallow_copy(data)
+        of_nodes = [store._mapping for store in batch.node_stores]
+        of_edges = [store._mapping for store in batch.edge_stores]
+        if (len(of_nodes), len(of_edges)) != (len(nodes), len(edges)):
+            raise ValueError("the data has other node or edge types than it had when the loader was made")
+        for held, (ids, counts) in zip(of_nodes, nodes, strict=True):
+            held["n_id"], held["num_sampled_nodes"] = torch.from_numpy(ids), counts
+            if "num_nodes" in held:
+                held["num_nodes"] = len(ids)
+        for held, relation, (ends, ids, counts) in zip(of_edges, self.relations, edges, strict=True):
+            held["e_id"], held["num_sampled_edges"] = torch.from_numpy(ids), counts
+            put_edges(held, ends, ids, (len(nodes[relation.target][0]), len(nodes[relation.source][0])))
+
+        # Last, because the data's own `n_id` and `e_id` win over ours, as in PyG.
+        if self.is_typed:
+            stores, chosen = data.node_stores + data.edge_stores, [each[-2] for each in (*nodes, *edges)]
+            for attributes, store, ids, held in zip(
+                self._attributes, stores, chosen, of_nodes + of_edges, strict=True
+            ):
+                attributes.select(store, ids, ids, self._pinned, held)
+        else:
+            self._attributes[0].select(data._store, nodes[0][0], edges[0][1], self._pinned, of_nodes[0])
+            of_nodes[0].pop("batch", None)
+        return batch, of_nodes, of_edges
+
+    def _in_one_call(self, key: int, seeds: Ids) -> Sampled | None:
+        """The same as `_hop_by_hop`, if the batch is small and plain."""
+        room = len(seeds) * self._edges_of_a_seed
+        if not 0 < room <= FAIRLY_SMALL:
+            return None
+        graph = self.graph
+        valid, nodes, ends, ids, counts = sample_small_subgraph(
+            key,
+            graph._indptr.array(),
+            graph._indices.array(),
+            hops.edge_names(graph),
+            seeds,
+            self._plain_fanouts,
+            room,
+        )
+        sizes, split = counts.tolist(), len(self._plans) + 1
+        return ([(nodes, sizes[:split])], [(ends, ids, sizes[split:])]) if valid else None
+
+    def _hop_by_hop(self, key: int, seeds: list[Ids]) -> Sampled:
+        picker, nodes, steps = self._picker, seeds, []
+        sizes = [[0] * len(seeds), [len(each) for each in seeds]]
         for depth, plan in enumerate(self._plans):
             if self.is_typed:
-                hop = hops.hop(self._picker, derive(key, depth), nodes, firsts, plan)
+                hop = hops.hop(picker, derive(key, depth), nodes, sizes[-2], plan)
             else:
-                offsets, edges, sources, rows = hops.plain_hop(
-                    self._picker, derive(key, depth), nodes[0], firsts[0], plan
-                )
-                hop = hops.Hop([offsets], [edges], [sources], [rows])
-            steps.append((firsts, hop))
-            nodes, firsts = hop.rows, [len(each) for each in nodes]
+                parts = hops.plain_hop(picker, derive(key, depth), nodes[0], sizes[-2][0], plan)
+                hop = hops.Hop(*([part] for part in parts))
+            nodes = hop.rows
+            steps.append(hop)
+            sizes.append([len(each) for each in nodes])
 
-        batch = copy.copy(data)
-        of_nodes = [self._nodes(kind, seeds[kind], nodes[kind], steps) for kind in range(len(nodes))]
-        of_edges = [
-            self._edges(relation, store, nodes, steps)
-            for relation, store in zip(self.relations, data.edge_stores, strict=True)
-        ]
-        if not self.is_typed:
-            self._fill(self._of_nodes[0], data.stores[0], batch.stores[0], of_nodes[0] | of_edges[0])
-            return batch
-        stores = data.node_stores + data.edge_stores, batch.node_stores + batch.edge_stores
-        for parts in zip(self._of_nodes + self._of_edges, *stores, of_nodes + of_edges, strict=True):
-            self._fill(*parts)
-        return batch
-
-    def _nodes(
-        self, kind: int, seeds: Ids, nodes: Ids, steps: list[tuple[list[int], hops.Hop]]
-    ) -> dict[str, Any]:
-        ids, counts, before = self._picker.pool.empty(len(nodes), INT64), [len(seeds)], len(seeds)
-        ids[:] = nodes
-        for _, hop in steps:
-            counts.append(len(hop.rows[kind]) - before)
-            before += counts[-1]
-        return {"n_id": torch.from_numpy(ids), "num_sampled_nodes": counts}
-
-    def _edges(
-        self, relation: Relation, store: Any, nodes: list[Ids], steps: list[tuple[list[int], hops.Hop]]
-    ) -> dict[str, Any]:
-        number, pool = relation.number, self._picker.pool
-        parts = [hop.edges[number] for _, hop in steps]
-        counts = [len(each) for each in parts]
-        total, at = sum(counts), 0
-        ids = torch.from_numpy(np.concatenate(parts or [NO_EDGES], out=pool.empty(total, INT64)))
-        ends = pool.empty(2 * total, INT64).reshape(2, total)
-        for (firsts, hop), count in zip(steps, counts, strict=True):
-            if count:
-                write_edge_list(hop.offsets[number], hop.sources[number], firsts[relation.target], ends, at)
-                at += count
-        made, held = {"e_id": ids, "num_sampled_edges": counts}, store._mapping
-        if "edge_index" in held or "adj_t" not in held:
-            device = held["edge_index"].device if "edge_index" in held else None
-            made["edge_index"] = (
-                torch.from_numpy(ends) if device in (None, _CPU) else torch.from_numpy(ends).to(device)
+        sampled: Sampled = [], []
+        for kind, narrow in enumerate(nodes):
+            wide = picker.pool.empty(len(narrow), INT64)
+            wide[:] = narrow
+            sampled[0].append(
+                (wide, [after[kind] - before[kind] for before, after in itertools.pairwise(sizes)])
             )
-        if "adj_t" in held:
-            size = len(nodes[relation.target]), len(nodes[relation.source])
-            indptr = np.append(0, np.bincount(ends[1], minlength=size[0]).cumsum())
-            values = held["adj_t"].values()
-            structure = (torch.from_numpy(each).to(values.device) for each in (indptr, ends[0]))
-            values = values.index_select(0, ids.to(values.device))
-            made["adj_t"] = torch.sparse_csr_tensor(
-                *structure, values, size + values.shape[1:], check_invariants=False
-            )
-        return made
-
-    def _fill(self, attributes: Attributes, source: Any, store: Any, made: dict[str, Any]) -> None:
-        nodes, edges, held = made.get("n_id"), made.get("e_id"), store._mapping
-        # As in PyG, the data's own `n_id` and `e_id` win over ours.
-        held.update(made | attributes.select(source, nodes, edges, self._pinned))
-        for name, ids in (("num_nodes", nodes), ("num_edges", edges)):
-            if name in held and ids is not None:
-                held[name] = len(ids)
-        if not self.is_typed:
-            held.pop("batch", None)
-
-
-_CPU = torch.device("cpu")
+        for relation in self.relations:
+            number, at = relation.number, 0
+            counts = [len(hop.edges[number]) for hop in steps]
+            ids = picker.pool.empty(sum(counts), INT64)
+            ends = picker.pool.empty(2 * len(ids), INT64).reshape(2, len(ids))
+            for hop, firsts, count in zip(steps, sizes, counts, strict=False):
+                if count:
+                    write_edge_list(
+                        hop.offsets[number], hop.sources[number], firsts[relation.target], ends, at
+                    )
+                    ids[at : (at := at + count)] = hop.edges[number]
+            sampled[1].append((ends, ids, counts))
+        return sampled
 
 
 def _count(name: Any, store: Any) -> int:
@@ -178,29 +190,3 @@ def _count(name: Any, store: Any) -> int:
             f"the number of nodes is unknown: set {f'data[{name!r}]' if name else 'data'}.num_nodes"
         )
     return _checks.integer("the number of nodes", store.num_nodes, 0, _checks.MAX_NODES)
-
-
-def edge_list(store: Any) -> torch.Tensor:
-    """A store's edges as sources above targets, in the order of their ids."""
-    if "adj" in store:
-        raise ValueError("boltpipe.pyg does not support data.adj: give edge_index or adj_t")
-    if "adj_t" in store:
-        matrix = store["adj_t"]
-        if not isinstance(matrix, torch.Tensor) or matrix.layout != torch.sparse_csr or "edge_index" in store:
-            raise ValueError(
-                "adj_t must be a CSR tensor of torch's, in place of edge_index: "
-                "use ToSparseTensor(layout=torch.sparse_csr)"
-            )
-        targets = torch.repeat_interleave(matrix.crow_indices().diff().cpu())
-        return torch.stack([matrix.col_indices().cpu(), targets])
-    return pairs_of(
-        "edge_index", store["edge_index"] if "edge_index" in store else torch.empty(2, 0, dtype=torch.int64)
-    )
-
-
-def pairs_of(label: str, given: Any) -> torch.Tensor:
-    tensor = given.as_tensor() if hasattr(given, "as_tensor") else given  # PyG's EdgeIndex
-    tensor = as_tensor(label, tensor).cpu()
-    if tensor.ndim != 2 or len(tensor) != 2:
-        raise ValueError(f"{label} must have the shape (2, N), not {tuple(tensor.shape)}")
-    return torch.from_numpy(_checks.id_array(label, tensor))
