@@ -45,4 +45,5 @@ suites:
   unit: {kind: tests, run: python -m pytest tests/loader --junitxml=unit.xml, junit: unit.xml}
   kernel: {kind: pytest-benchmark, path: loader/perf/kernel, imports: [boltpipe]}
   api: {kind: pytest-benchmark, path: loader/perf/api, imports: [boltpipe]}
+  sampling: {kind: pytest-benchmark, path: loader/perf/sampling, imports: [boltpipe]}
   model_speed: {kind: pytest-benchmark, path: loader/perf/model_speed, imports: [boltpipe]}

@@ -70,7 +70,9 @@ def dgl_dataloading(threads: int, indptr: Any, indices: Any, x: Any) -> tuple[st
             graph, seeds, sampler, batch_size=size, shuffle=True, drop_last=True
         )
         return (
-            lambda: ((nodes, blocks, x.index_select(0, nodes) if fetch else None) for nodes, _, blocks in loader),
+            lambda: (
+                (nodes, blocks, x.index_select(0, nodes) if fetch else None) for nodes, _, blocks in loader
+            ),
             lambda batch: (batch[0], len(batch[0]), sum(block.num_edges() for block in batch[1]), batch[2]),
         )
 
@@ -87,7 +89,9 @@ def pyg_loaders(loader_class: Any, indptr: Any, indices: Any, x: Any, **options:
 
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
         data = Data(x=x if fetch else None, edge_index=edges, num_nodes=len(x))
-        loader = loader_class(data, fanouts, batch_size=size, shuffle=True, drop_last=True, is_sorted=True, **options)
+        loader = loader_class(
+            data, fanouts, batch_size=size, shuffle=True, drop_last=True, is_sorted=True, **options
+        )
         return loader, lambda batch: (batch.n_id, len(batch.n_id), batch.edge_index.shape[1], batch.x)
 
     return build
@@ -152,13 +156,16 @@ def measure(batches: Iterator[Any], describe: Any, seconds: float, ahead: int, x
 
 
 def main() -> None:
-    """Arguments: the contender's function, its threads, the batches to skip, the data's folder, the workload."""
+    """Arguments: the contender's function, its threads, the batches to skip, the data, the workload."""
     warnings.simplefilter("ignore")
     answers, sys.stdout = sys.stdout, sys.stderr
     name, threads, ahead, folder, workload = sys.argv[1:]
     torch.set_num_threads(int(threads))
     if workload == "typed":
-        data = [{key: torch.from_numpy(each) for key, each in part.items()} for part in dataset.load_typed(Path(folder))]
+        data = [
+            {key: torch.from_numpy(each) for key, each in part.items()}
+            for part in dataset.load_typed(Path(folder))
+        ]
         start, x = getattr(typed_contenders, name), data[1]["paper"]
     else:
         data = [torch.from_numpy(array) for array in dataset.load(Path(folder))]

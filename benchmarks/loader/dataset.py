@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 NODES, DEGREE, FEATURES = 1_000_000, 20, 100
 CASES = {"large": (1024, [10, 10, 10]), "small": (32, [5, 5])}
-# Two hops are enough there: each edge type has the fanout, and each seed edge has four ends with its negative.
+# For types, where each edge type has the fanout, and for links, where a seed and its negative have four ends.
 TWO_HOP_CASES = {"large": (1024, [10, 10]), "small": (32, [5, 5])}
 # With the reverses of the last three, as many nodes and edges as the graph without types has.
 TYPES = {"paper": 400_000, "author": 560_000, "topic": 35_000, "institution": 5_000}
@@ -53,7 +53,9 @@ def typed_edges() -> dict[tuple[str, str, str], NDArray[np.int64]]:
     laws = {name: rng.permutation(np.diff(np.linspace(0, 1, n + 1) ** (1 / 3))) for name, n in TYPES.items()}
     edges = {}
     for (source, name, target), count in RELATIONS.items():
-        ends = [np.arange(TYPES[each]).repeat(rng.multinomial(count, laws[each])) for each in (source, target)]
+        ends = [
+            np.arange(TYPES[each]).repeat(rng.multinomial(count, laws[each])) for each in (source, target)
+        ]
         pairs = edges[source, name, target] = np.stack([rng.permutation(ends[0]), ends[1]])
         if source != target:
             edges[target, f"rev_{name}", source] = pairs[::-1, pairs[0].argsort(kind="stable")]

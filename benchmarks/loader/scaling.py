@@ -19,21 +19,23 @@ import boltpipe as bp
 ROUNDS = 7
 
 
-def build(graph: Any, case: str, count: int | None = None, **options: Any) -> Any:
+def build(
+    graph: Any, case: str, count: int | None = None, method: str = "sample_neighbor", **options: Any
+) -> Any:
     size, fanouts = dataset.CASES[case]
     items = bp.ItemSampler(bp.ItemSet(count or graph.num_nodes), size, shuffle=True, seed=0)
-    return items.sample_neighbor(graph, fanouts, **options)
+    return getattr(items, method)(graph, fanouts, **options)
 
 
 def compare(title: str, pipes: dict[str, Any], batches: int) -> None:
     """Interleaved rounds; each pipe's cost is given over the first one's in the same round."""
     seconds: dict[str, list[float]] = {name: [] for name in pipes}
-    edges = {}
+    nodes: dict[str, list[int]] = {name: [] for name in pipes}
     for _ in range(ROUNDS):
         for name, pipe in pipes.items():
             stream = iter(pipe)
             for _ in range(5):
-                edges[name] = sum(len(layer.original_edge_ids) for layer in next(stream).sampled_subgraphs)
+                nodes[name].append(len(next(stream).input_nodes))
             start = time.perf_counter()
             for _ in range(batches):
                 next(stream)
@@ -43,9 +45,8 @@ def compare(title: str, pipes: dict[str, Any], batches: int) -> None:
     first = next(iter(seconds.values()))
     for name, own in seconds.items():
         ratio = statistics.median(a / b for a, b in zip(own, first, strict=True))
-        print(
-            f"  {name}: {statistics.median(own) * 1e3:.3f} ms, {ratio:.2f} times; about {edges[name]} edges"
-        )
+        size = statistics.mean(nodes[name])
+        print(f"  {name}: {statistics.median(own) * 1e3:.3f} ms, {ratio:.2f} times; {size:.0f} nodes")
 
 
 def memory(pipe: Any, **options: int) -> None:
@@ -64,8 +65,14 @@ def main() -> None:
     folder = parser.parse_args().folder
     torch.set_num_threads(1)
     indptr, indices, x = dataset.load(dataset.prepare(folder))
-    weights = np.random.default_rng(0).random(len(indices), np.float32)
-    graph = bp.fused_csc_sampling_graph(indptr, indices, edge_attributes={"w": weights})
+    rng, count = np.random.default_rng(0), len(indices)
+    weights = {
+        "even": rng.random(count, np.float32),
+        "mask": rng.random(count) < 0.8,
+        "log-normal": rng.lognormal(size=count).astype(np.float32),
+        "Pareto": 1 / (1 - rng.random(count, np.float32)),
+    }
+    graph = bp.fused_csc_sampling_graph(indptr, indices, edge_attributes=weights)
     store = bp.BasicFeatureStore({("node", None, "x"): x})
 
     larger = bp.fused_csc_sampling_graph(*dataset.load(dataset.prepare(folder, 10 * dataset.NODES, 0))[:2])
@@ -75,13 +82,37 @@ def main() -> None:
         )
     del larger
 
-    variants = {"uniform": {}, "replace": {"replace": True}, "weighted": {"prob_name": "w"}}
+    labor = {"method": "sample_layer_neighbor"}
+    variants: dict[str, Any] = {"uniform": {}, "replace": {"replace": True}}
+    variants |= {f"weights: {name}": {"prob_name": name} for name in weights}
+    variants |= {
+        "LABOR": labor,
+        "LABOR, dependent layers": labor | {"layer_dependency": True},
+        "LABOR, even weights": labor | {"prob_name": "even"},
+    }
     compare("large batches, sampled", {name: build(graph, "large", **v) for name, v in variants.items()}, 3)
     for case, batches in (("large", 15), ("small", 1000)):
         pipe = build(graph, case).fetch_feature(store, ["x"])
         ways = {"plain": pipe, "copy_to": pipe.copy_to("cpu"), "2 workers": bp.DataLoader(pipe, 2)}
         compare(f"{case} batches with features", ways, batches)
         ways["2 workers"].close()
+
+    tables = {
+        "NumPy's table": x,
+        "torch's": torch.from_numpy(x).clone(),
+        "torch's, on small pages": torch.from_numpy(x).clone(),
+    }
+    stores = {name: bp.BasicFeatureStore({("node", None, "x"): table}) for name, table in tables.items()}
+    stores["torch's, on small pages"][
+        "node", None, "x"
+    ]._stored._has_huge_pages = True  # so it is left as it is
+    start = time.perf_counter()
+    stores["torch's"].read("node", None, "x", torch.arange(1))
+    print(f"\nhuge pages for {x.nbytes >> 20} MiB took {time.perf_counter() - start:.2f} s")
+    for case, batches in (("large", 10), ("small", 1000)):
+        pipes = {name: build(graph, case).fetch_feature(each, ["x"]) for name, each in stores.items()}
+        compare(f"{case} batches with features", pipes, batches)
+    del tables, stores, pipes
 
     print("\nmemory of all processes, with 6 large batches an epoch")
     for options in ({}, {"num_threads": 2}, {"num_workers": 2}):

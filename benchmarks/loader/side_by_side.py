@@ -72,7 +72,10 @@ def ratio(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> str:
 
 
 def report(rounds: Rounds) -> None:
-    print("| contender | threads | batches/s | nodes | edges | boltpipe over it | boltpipe.pyg over it | over its own 1 thread |")
+    print(
+        "| contender | threads | batches/s | nodes | edges | boltpipe over it | boltpipe.pyg over it "
+        "| over its own 1 thread |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     for (name, threads), results in rounds.items():
         rate, nodes, edges = (
@@ -92,7 +95,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peers", type=Path, help="the peers' environments; the graph is kept there too")
     parser.add_argument("--against", nargs="*", choices=list(PEERS), default=list(PEERS))
-    parser.add_argument("--workload", choices=["nodes", "typed", "links"], default="nodes", help="links: PyG's loaders only")
+    parser.add_argument(
+        "--workload", choices=["nodes", "typed", "links"], default="nodes", help="links: PyG's loaders only"
+    )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--cases", nargs="+", choices=list(dataset.CASES), default=list(dataset.CASES))
     parser.add_argument("--rounds", type=int, default=7)
@@ -109,7 +114,10 @@ def main() -> None:
     entries = [(name, threads) for threads in options.threads for name in names]
     entries += [("plain_copy", 1)] if 1 in options.threads and options.workload == "nodes" else []
     with ExitStack() as stack:
-        contenders = [stack.enter_context(closing(Contender(*each, options.peers, data, options.workload))) for each in entries]
+        contenders = [
+            stack.enter_context(closing(Contender(*each, options.peers, data, options.workload)))
+            for each in entries
+        ]
         for contender in contenders:
             print(contender.name, contender.threads, contender.answer())
         order = random.Random(0)

@@ -1,4 +1,4 @@
-"""The loaders of `contenders.py` on the graph with types. The seeds are papers, and each edge type has the fanout."""
+"""The loaders of `contenders.py` on the graph with types. The seeds are papers."""
 
 from typing import Any
 
@@ -25,12 +25,16 @@ def datapipes(library: Any, items_by_type: Any, edges: Edges, x: dict[str, Any],
         edge_type_to_id=ours.edge_type_to_id,
     )
     store = library.BasicFeatureStore({("node", name, "x"): library.TorchBasedFeature(x[name]) for name in x})
-    items = items_by_type({"paper": library.ItemSet(torch.arange(len(x["paper"]), dtype=torch.int32), names="seeds")})
+    items = items_by_type(
+        {"paper": library.ItemSet(torch.arange(len(x["paper"]), dtype=torch.int32), names="seeds")}
+    )
 
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
         by_type = [torch.full((len(edges),), each) for each in fanouts]
         pipe = library.ItemSampler(items, size, shuffle=True, drop_last=True).sample_neighbor(graph, by_type)
-        loader = library.DataLoader(pipe.fetch_feature(store, {name: ["x"] for name in x}) if fetch else pipe, **options)
+        loader = library.DataLoader(
+            pipe.fetch_feature(store, {name: ["x"] for name in x}) if fetch else pipe, **options
+        )
         return loader, lambda batch: (
             batch.input_nodes["paper"],
             sum(map(len, batch.input_nodes.values())),
@@ -61,12 +65,21 @@ def dgl_dataloading(threads: int, edges: Edges, x: dict[str, Any]) -> Any:
     graph = dgl.heterograph({name: tuple(ends) for name, ends in edges.items()}, counts, dtype).formats("csc")
 
     def build(size: int, fanouts: list[int], fetch: bool) -> Any:
-        sampler, seeds = dgl.dataloading.NeighborSampler(fanouts), {"paper": torch.arange(counts["paper"], dtype=dtype)}
-        loader = dgl.dataloading.DataLoader(graph, seeds, sampler, batch_size=size, shuffle=True, drop_last=True)
+        sampler, seeds = (
+            dgl.dataloading.NeighborSampler(fanouts),
+            {"paper": torch.arange(counts["paper"], dtype=dtype)},
+        )
+        loader = dgl.dataloading.DataLoader(
+            graph, seeds, sampler, batch_size=size, shuffle=True, drop_last=True
+        )
 
         def batches() -> Any:
             for nodes, _, blocks in loader:
-                yield nodes, blocks, {name: x[name].index_select(0, ids) for name, ids in nodes.items() if fetch}
+                yield (
+                    nodes,
+                    blocks,
+                    {name: x[name].index_select(0, ids) for name, ids in nodes.items() if fetch},
+                )
 
         return batches, lambda batch: (
             batch[0]["paper"],
@@ -90,7 +103,12 @@ def pyg_loaders(library: Any, edges: Edges, x: dict[str, Any], **options: int) -
         loader = library.NeighborLoader(
             data, fanouts, "paper", batch_size=size, shuffle=True, drop_last=True, is_sorted=True, **options
         )
-        return loader, lambda batch: (batch["paper"].n_id, batch.num_nodes, batch.num_edges, batch["paper"].get("x"))
+        return loader, lambda batch: (
+            batch["paper"].n_id,
+            batch.num_nodes,
+            batch.num_edges,
+            batch["paper"].get("x"),
+        )
 
     return build
 

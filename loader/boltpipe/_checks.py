@@ -43,9 +43,7 @@ def id_array(name: str, ids: Any) -> NDArray[Any]:
         found = ids.dtype if isinstance(ids, torch.Tensor) else type(ids).__name__
         raise TypeError(f"{name} must be an int32 or int64 tensor, not {found}")
     if not ids.is_cpu:
-        raise ValueError(
-            f"{name} must be on the CPU, not on {ids.device}: put copy_to after sampling, or directly before it"
-        )
+        raise ValueError(f"{name} must be on the CPU, not on {ids.device}: put copy_to after sampling")
     return np.asarray(ids.numpy(), order="C")
 
 

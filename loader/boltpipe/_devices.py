@@ -11,7 +11,7 @@ import torch
 from boltpipe._epochs import Epoch
 from boltpipe._minibatch import map_tensors, surely_on_cpu, tensors_in
 from boltpipe._pipe import Pipe, Stage, Step, Stream
-from boltpipe._thread_state import BOUND_FOR_GPU, keep_for
+from boltpipe._thread_state import BOUND_FOR_GPU, keep_for, take_over
 from boltpipe._threads import read_ahead
 from boltpipe._torch_pipes import IterDataPipe
 
@@ -31,10 +31,10 @@ class CopyTo(Stage):
         super().__init__(datapipe)
 
     def _then_on_cpu(self, add: Callable[[Pipe], Pipe]) -> Pipe:
+        if self.device.type == "cpu" or type(self) is not CopyTo:
+            return add(self)
         # The same batches, without ids that go to the device only to be waited for on their way back.
-        return (
-            add(self) if self.device.type == "cpu" else CopyTo(self._upstream._then_on_cpu(add), self.device)
-        )
+        return CopyTo(self._upstream._then_on_cpu(add), self.device)
 
     def _open(self, epoch: Epoch) -> Stream:
         stream = self._upstream._open(epoch)
@@ -109,7 +109,7 @@ def _can_overlap(to: Callable[..., Any]) -> bool:
 
 
 def _start_copies(stream: Stream, device: torch.device) -> Stream:
-    """Yield each batch, what was allocated for it, and the event that marks the end of its copies."""
+    """Yield each batch, what was allocated for it, the event that ends its copies, and its own stream."""
     with closing(stream):
         while True:
             # Each step of this generator runs with context variables of its own.
@@ -122,13 +122,14 @@ def _start_copies(stream: Stream, device: torch.device) -> Stream:
                 copies = _Copy(device)
                 moved = map_tensors(batch, copies.start)
                 copied = copies.side.record_event()
-            yield moved, copies.made, copied
+            yield moved, copies.made, copied, torch.cuda.current_stream(device)
 
 
 def _hand_over(copies: Stream, device: torch.device) -> Stream:
     with closing(copies):
-        for batch, made, copied in copies:
+        for batch, made, copied, maker in copies:
             consumer = torch.cuda.current_stream(device)
             consumer.wait_event(copied)
             keep_for(consumer, made)
+            take_over(batch, device, maker)
             yield batch

@@ -75,9 +75,9 @@ def _with_types(given: dict[str, Any], num_nodes: Mapping[str, int]) -> FusedCSC
             joined[row, start : start + len(ends[row])] = np.add(ends[row], lowest[node_type], dtype=np.int64)
     # The sort is stable, so each column keeps the order of the types.
     indptr, order = _columns(joined[1], offsets[-1])
-    kinds = np.arange(len(edges), dtype=np.uint8 if len(edges) <= 256 else np.int32).repeat(np.diff(starts))[
-        order
-    ]
+    kinds: Any = np.arange(len(edges), dtype=np.uint8 if len(edges) <= 256 else np.int32).repeat(
+        np.diff(starts)
+    )[order]
     return FusedCSCSamplingGraph(
         indptr,
         joined[0][order],

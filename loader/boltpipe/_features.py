@@ -25,7 +25,7 @@ _NOT_ENOUGH_MEMORY = 8
 
 @runtime_checkable
 class Feature(Protocol):
-    """Anything that gives rows by id, such as a cache or a remote store. Threads may call it at the same time."""
+    """Anything that gives rows by id, such as a cache or a remote store. Threads may call it at once."""
 
     def read(self, ids: torch.Tensor) -> torch.Tensor:
         """A row for each of `ids`, which are int32 or int64, may repeat, and may be none at all."""
@@ -44,7 +44,7 @@ class TorchBasedFeature:
         self._read_only = isinstance(table, np.ndarray) and not table.flags.writeable
 
     def update(self, value: Any, ids: torch.Tensor | None = None) -> None:
-        """Write `value` to the rows `ids`, in place. Without ids it becomes the whole feature, in any shape."""
+        """Write `value` to the rows `ids`, in place. Without ids it becomes the whole feature."""
         if ids is None:
             self._hold(value)
             return
@@ -166,7 +166,7 @@ class DiskBasedFeature(TorchBasedFeature):
 
 
 class BasicFeatureStore:
-    """Features by `(domain, type, name)`. The domain is "node" or "edge", and the type None if there are none."""
+    """Features by `(domain, type, name)`. The domain is "node" or "edge". Without types, give None."""
 
     def __init__(self, features: Mapping[Any, Any]) -> None:
         _checks.instance("features", features, Mapping)

@@ -177,9 +177,10 @@ class FusedCSCSamplingGraph:
         else:
             tensor = _per_edge(label, values, self.total_num_edges)
             tensor = tensor if places is None else tensor[places]
-        self._attributes[name] = Stored(
-            id_vector(label, tensor).long() if name == ORIGINAL_EDGE_ID else tensor
-        )
+        if name == ORIGINAL_EDGE_ID:
+            self._attributes[name] = Stored(id_vector(label, tensor).long(), fixed=True)
+        else:
+            self._attributes[name] = Stored(tensor)
 
     def _join_types(self, label: str, values: dict[str, Any], places: torch.Tensor | None) -> torch.Tensor:
         types, counts = self._types(), self.num_edges

@@ -39,8 +39,8 @@ class Batches:
         rounds = -(-self.total // ranks)
         if length < rounds * ranks:
             raise ValueError(
-                f"{length} items in batches of {self.size} cannot give each of {ranks} ranks as many batches as "
-                "the others: give drop_uneven_inputs=True to leave the last items out"
+                f"{length} items in batches of {self.size} cannot give each of {ranks} ranks as many "
+                "batches as the others: give drop_uneven_inputs=True to leave the last items out"
             )
         self.evened = 1 if length - (rounds - 1) * ranks * self.size >= ranks else 2
         self.total = rounds * ranks

@@ -27,7 +27,7 @@ def _huge_page_size() -> int:
 
 
 def use_huge_pages(address: int, size: int) -> None:
-    """Costs about one copy of the memory. Its contents and its address stay, and a refusal changes nothing."""
+    """Costs about one copy of the memory. Its contents and address stay. A refusal changes nothing."""
     if size < WORTH_HUGE_PAGES or not (huge := _huge_page_size()):
         return
     madvise = ctypes.CDLL(None).madvise

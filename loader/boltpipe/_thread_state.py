@@ -73,11 +73,15 @@ class ThreadState:
     def hand_over(self, result: Any) -> Any:
         """Make what `run` returned safe to use here, if this thread has changed its stream since."""
         if self._cuda is not None:
-            device, then = self._cuda
-            if (now := torch.cuda.current_stream(device)) != then:
-                now.wait_stream(then)
-                keep_for(now, [each for each in tensors_in(result) if each.device == device])
+            take_over(result, *self._cuda)
         return result
+
+
+def take_over(value: Any, device: torch.device, maker: Any) -> None:
+    """Let the current stream of `device` use the tensors in `value`, made on the stream `maker`."""
+    if (own := torch.cuda.current_stream(device)) != maker:
+        own.wait_stream(maker)
+        keep_for(own, [each for each in tensors_in(value) if each.device == device])
 
 
 def keep_for(stream: Any, tensors: list[Any]) -> None:

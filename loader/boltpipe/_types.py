@@ -44,10 +44,10 @@ class Relation:
 
 @dataclass(frozen=True)
 class Types:
-    """The nodes of type `t` are `offsets[t]` to `offsets[t + 1]`, and `incoming[t]` are the relations into them.
+    """The nodes of type `t` run from `offsets[t]` to `offsets[t + 1]`. `incoming[t]` lead into them.
 
-    Node `v` of that type has its edges of slot `s` from `bounds[t][v * len(incoming[t]) + s]` to the next bound.
-    `outgoing[t]` are the numbers of the relations from type `t`, in the order in which the user named them.
+    Node `v` of that type has its edges of slot `s` from `bounds[t][v * len(incoming[t]) + s]` to the next
+    bound. `outgoing[t]` are the numbers of the relations from type `t`, as the user ordered them.
     """
 
     nodes: list[str]
@@ -97,7 +97,8 @@ def read_types(
         or offsets[-1] != len(indptr) - 1
     ):
         raise ValueError(
-            f"node_type_offset must rise from 0 to {len(indptr) - 1} in {len(nodes) + 1} entries, but is {offsets}"
+            f"node_type_offset must rise from 0 to {len(indptr) - 1} in {len(nodes) + 1} entries, "
+            f"but is {offsets}"
         )
     edge_type_to_id = by_edge_type("edge_type_to_id", edge_type_to_id)
     names, relations = _in_order_of_ids("edge_type_to_id", edge_type_to_id), {}
@@ -123,8 +124,8 @@ def read_types(
         if (edge := bound_types(columns, indices, type_per_edge, expected.reshape(-1, 3), bounds)) >= 0:
             source = np.searchsorted(offsets, indices[edge], "right") - 1
             raise ValueError(
-                f"edge {edge} runs from a node of type {nodes[source]!r} to one of type {nodes[target]!r}, and "
-                f"has the type {names[type_per_edge[edge]]!r}: type_per_edge must fit each edge's ends, "
+                f"edge {edge} runs from a node of type {nodes[source]!r} to one of type {nodes[target]!r}, "
+                f"and has the type {names[type_per_edge[edge]]!r}: type_per_edge must fit each edge's ends, "
                 "and must not decrease within a column"
             )
         bounds.flags.writeable = False

@@ -53,7 +53,8 @@ class WorkerPool(Stage):
         crew = self._resting.take()
         # A copy of this stage from `replace_dp` shares the resting workers, but may have other steps.
         # And workers hold the items and weights as they were when they started.
-        recipe = [(id(part), part.checksum()) for part in (sampler._batches, *steps)]
+        parts: list[Batches | Step] = [sampler._batches, *steps]
+        recipe = [(id(part), part.checksum()) for part in parts]
         if crew is None or crew.recipe != recipe:
             crew = _Crew(self._count, self._start_method, sampler._batches, steps, recipe)
         return self._collect(crew, epoch, range(epoch.start, len(sampler)))

@@ -3,8 +3,10 @@
 import dataclasses
 import itertools
 import time
+from collections import Counter
 
 import torch
+from scipy import stats
 
 import boltpipe as bp
 
@@ -44,6 +46,13 @@ def edge_pairs(layer):
     sources = columns(layer, layer.original_row_node_ids[layer.sampled_csc.indices])
     targets = layer.original_column_node_ids.tolist()
     return [(source, target) for target, column in zip(targets, sources, strict=True) for source in column]
+
+
+def assert_follows(outcomes, chances):
+    counts = Counter(outcomes)
+    assert set(counts) == set(chances)
+    expected = [chance * counts.total() for chance in chances.values()]
+    assert stats.chisquare([counts[outcome] for outcome in chances], expected).pvalue > 0.001
 
 
 def wait_until(condition, seconds=30):

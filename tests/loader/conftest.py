@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -59,6 +61,15 @@ def make_pipe(graph, store):
         return sampler.sample_neighbor(graph, [3, 2]).fetch_feature(store, ["x"], ["e"]).copy_to("cpu")
 
     return make
+
+
+@pytest.fixture(scope="session")
+def pyg():
+    if importlib.util.find_spec("torch_geometric") is None:
+        stop = pytest.fail if os.environ.get("DGL_BOT_TEST_STRICT") == "1" else pytest.skip
+        stop("needs PyG: pip install torch-geometric")
+    with warnings.catch_warnings(action="ignore"):  # of what PyG itself uses
+        return importlib.import_module("torch_geometric")
 
 
 @pytest.fixture

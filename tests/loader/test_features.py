@@ -129,3 +129,26 @@ def test_a_file_of_a_terabyte_is_read_row_by_row(tmp_path):
 
 def test_a_store_iterates_over_its_keys(store):
     assert list(store) == store.keys() == [("node", None, "x"), ("edge", None, "e")]
+
+
+class Computed:
+    def read(self, ids):
+        return ids.numpy()[:, None] * [1, 2]
+
+
+class Short(bp.Feature):
+    def read(self, ids):
+        return ids.unique()
+
+
+def test_anything_that_reads_rows_is_a_feature():
+    store = bp.BasicFeatureStore({("node", None, "x"): Computed(), ("node", None, "y"): Short()}).to("cpu")
+    assert [isinstance(each, bp.Feature) for each in (Computed(), bp.TorchBasedFeature([1]), [1])] == [
+        1,
+        1,
+        0,
+    ]
+    (batch,) = one_batch([3, 3]).fetch_feature(store, ["x"])
+    assert (batch.node_features["x"].tolist(), store.size("node", None, "x")) == ([[3, 6]] * 2, (2,))
+    with pytest.raises(ValueError, match=r"Short.read gave the shape \(1,\) for 2 ids"):
+        list(one_batch([3, 3]).fetch_feature(store, ["y"]))

@@ -24,18 +24,38 @@ def test_batches_arrive_whole(gpu, graph, store, features_on_gpu, options):
 
 
 def test_features_are_gathered_straight_into_pinned_memory(gpu, graph, store):
-    pipe = fetching(graph, store)
-    assert next(iter(pipe.copy_to(gpu).datapipe)).node_features["x"].is_pinned()
-    assert not next(iter(pipe)).node_features["x"].is_pinned()
+    pipe = fetching(graph, store).transform(lambda batch: batch.node_features["x"].is_pinned())
+    assert (set(pipe.copy_to(gpu)), set(pipe)) == ({True}, {False})
+
+
+def test_epochs_reuse_the_memory_of_earlier_ones(gpu):
+    store = bp.BasicFeatureStore({("node", None, "x"): torch.ones(8, 2**22)})
+    pipe, before = (
+        bp.ItemSampler(bp.ItemSet(8), 1).fetch_feature(store, ["x"]).copy_to(gpu),
+        torch.cuda.memory_reserved(),
+    )
+    assert sum(float(batch.node_features["x"][0, 0]) for _ in range(20) for batch in pipe) == 160
+    assert torch.cuda.memory_reserved() - before < 16 * 2**24
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_matrix_arrives_and_multiplies(gpu, graph, store):
+    pipe = fetching(graph, store).transform(
+        lambda batch: batch.sampled_subgraphs[0].to_pyg(batch.node_features["x"], layout=torch.sparse_csr)
+    )
+    expected = [matrix @ x for (x, _), matrix, _ in pipe]
+    pipe.set_epoch(0)
+    assert plain([matrix @ x for (x, _), matrix, _ in pipe.copy_to(gpu).prefetch()]) == plain(expected)
 
 
 @pytest.mark.parametrize("own_stream", [False, True])
-def test_a_busy_gpu_never_reads_a_batch_too_early_or_too_late(gpu, own_stream):
+@pytest.mark.parametrize("prefetch", [False, True])
+def test_a_busy_gpu_never_reads_a_batch_too_early_or_too_late(gpu, own_stream, prefetch):
     store = bp.BasicFeatureStore({("node", None, "x"): torch.arange(40.0).repeat(2**21, 1).t()})
     pipe = bp.ItemSampler(bp.ItemSet(40), 1).fetch_feature(store, ["x"]).copy_to(gpu)
     with torch.cuda.stream(torch.cuda.Stream(gpu) if own_stream else None):
         work, ranges = torch.eye(4096, device=gpu), []
-        for batch in pipe:
+        for batch in pipe.prefetch() if prefetch else pipe:
             early = batch.node_features["x"].aminmax()
             work = work @ work
             ranges.append(torch.stack([*early, *batch.node_features["x"].aminmax()]))
@@ -49,5 +69,5 @@ def test_a_bad_id_is_an_error_that_leaves_the_gpu_usable(gpu, store):
 
 
 def test_features_follow_a_batch_that_is_already_on_the_gpu(gpu, store):
-    (batch,) = one_batch([1]).copy_to(gpu).fetch_feature(store, ["x"])
+    (batch,) = one_batch([1]).copy_to(gpu).transform(lambda batch: batch).fetch_feature(store, ["x"])
     assert (batch.node_features["x"].device, batch.node_features["x"].tolist()) == (gpu, [[3, 4, 5]])

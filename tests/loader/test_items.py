@@ -71,15 +71,23 @@ def test_an_early_break_does_not_repeat_the_shuffle():
     assert next(iter(sampler)).seeds.tolist() != next(iter(sampler)).seeds.tolist()
 
 
-@pytest.mark.parametrize("drop_last", [False, True])
-@pytest.mark.parametrize("count", [0, 3, 15, 16, 17, 23])
-def test_ranks_share_the_batches_of_one_process(count, drop_last):
-    options = {"shuffle": True, "drop_last": drop_last, "seed": 1}
-    whole = seeds_of(bp.ItemSampler(bp.ItemSet(count), 2, **options))
-    for rank in range(4):
-        part = bp.DistributedItemSampler(bp.ItemSet(count), 2, rank=rank, world_size=4, **options)
-        assert seeds_of(part) == whole[rank::4]
-        assert len(part) == len(whole[rank::4])
+def test_an_item_set_takes_an_array_of_places_or_a_mask():
+    items = bp.ItemSet(torch.tensor([5, 6, 7]))
+    for index in (
+        torch.tensor([0, 2]),
+        [0, -1],
+        np.array([0, 2], np.int32),
+        torch.tensor([True, False, True]),
+    ):
+        assert items[index].tolist() == [5, 7]
+    assert (items[[]].tolist(), items[torch.tensor(1)]) == ([], 6)
+    for bad in (3, -4):
+        with pytest.raises(IndexError, match=f"id {bad}, which is out of range for 3 items"):
+            items[[0, bad]]
+
+
+def test_an_int32_count_gives_int32_ids():
+    assert bp.ItemSet(torch.tensor(3, dtype=torch.int32))[:].dtype == torch.int32
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,11 @@ import pytest
 import torch
 
 import boltpipe as bp
-from tests.loader.batches import edge_pairs, one_batch, sample
+from tests.loader.batches import edge_pairs, one_batch, plain, sample
+
+
+def by_hand(batch):
+    return bp.exclude_seed_edges(batch)
 
 
 def test_negatives_follow_the_positives_and_share_their_sources(graph):
@@ -48,8 +52,37 @@ def test_stages_in_the_wrong_order_say_so(graph, store):
         (pairs.sample_uniform_negative(graph, 1).sample_uniform_negative(graph, 1), "overwrite"),
         (pairs.sample_uniform_negative(graph, 2**30), "number of seeds with negatives"),
         (pairs.exclude_seed_edges(), "after sample_neighbor"),
-        (sampled.fetch_feature(store, None, ["e"]).exclude_seed_edges(), "before edge features"),
+        (sampled.fetch_feature(store, None, ["e"]).transform(by_hand), "before edge features"),
         (pairs.fetch_feature(store, ["x"]), "sample_neighbor before them"),
     ]:
         with pytest.raises(ValueError, match=message):
             list(pipe)
+
+
+def test_a_batch_that_is_already_made_loses_the_same_edges(graph, store):
+    targets = [node for node in range(20) if graph.csc_indptr[node] < graph.csc_indptr[node + 1]]
+    pairs = one_batch([[int(graph.indices[graph.csc_indptr[node]]), node] for node in targets])
+    whole = pairs.sample_neighbor(graph, [-1, -1])
+    assert plain(whole.transform(by_hand)) == plain(whole.exclude_seed_edges()) != plain(whole)
+    late = whole.fetch_feature(store, ["x"], ["e"]).exclude_seed_edges()
+    assert plain(late) == plain(whole.exclude_seed_edges().fetch_feature(store, ["x"], ["e"]))
+
+
+def test_a_negative_is_found_for_a_node_that_is_joined_to_nearly_all():
+    targets = np.delete(np.arange(20_000, dtype=np.int32), 77)
+    graph = bp.from_edges(targets * 0, targets)
+    (batch,) = one_batch([[0, 1]]).sample_uniform_negative(graph, 5)
+    assert batch.seeds[1:].tolist() == [[0, 77]] * 5
+    with pytest.raises(ValueError, match="node 0 is joined to every possible target"):
+        list(one_batch([[0, 77]]).sample_uniform_negative(graph, 1))
+
+
+def test_only_the_negatives_that_were_edges_are_drawn_again(graph):
+    pairs = [[node, node + 1] for node in range(100)]
+    (strict,), (loose,) = (
+        one_batch(pairs).sample_uniform_negative(graph, 5, allow_edges=x) for x in (False, True)
+    )
+    edges = {*edge_pairs(sample(graph, range(200), [-1]).sampled_subgraphs[0]), *map(tuple, pairs)}
+    bad = [a == b or (a, b) in edges for a, b in loose.seeds[100:].tolist()]
+    assert (strict.seeds != loose.seeds)[100:, 1].tolist() == bad
+    assert any(bad)

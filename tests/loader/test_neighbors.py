@@ -110,6 +110,10 @@ def test_a_graph_spoiled_later_is_an_error_and_not_a_crash(part, value):
         sample(graph, [0], [-1])
 
 
+def test_a_graph_without_edges_may_come_as_a_float_tensor():
+    assert bp.fused_csc_sampling_graph([0, 0], torch.tensor([])).num_edges == 0
+
+
 def test_a_graph_survives_the_move_of_its_tensor_to_shared_memory():
     indices = torch.tensor([1, 0], dtype=torch.int32)
     graph = bp.fused_csc_sampling_graph([0, 1, 2], indices)

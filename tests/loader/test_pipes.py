@@ -113,7 +113,12 @@ def test_mistakes_in_a_pipe_are_named(graph):
     with pytest.raises(RuntimeError, match="cannot copy to cuda:99"):
         one_batch([0]).copy_to("cuda:99")
     with pytest.raises(ValueError, match="put copy_to after sampling"):
-        list(one_batch([0]).copy_to("meta").sample_neighbor(graph, [1]))
+        list(one_batch([0]).copy_to("meta").transform(lambda batch: batch).sample_neighbor(graph, [1]))
+
+
+def test_a_loader_warns_if_sampling_stays_out_of_its_workers(graph):
+    with pytest.warns(UserWarning, match="sampling does not run in this loader's workers"):
+        bp.DataLoader(one_batch([0]).prefetch().sample_neighbor(graph, [1]), 1)
 
 
 def test_a_deprecation_warning_fails_a_test():

@@ -1,21 +1,19 @@
 """The kernels against plain Python."""
 
 import itertools
-from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 import boltpipe as bp
 from boltpipe._buffers import BufferPool
 from boltpipe._kernels import gather
 from boltpipe._kernels.compaction import SORT_FROM, compact
 from boltpipe._sampling import hops
-from tests.loader.batches import columns, plain, sample
+from tests.loader.batches import assert_follows, columns, plain, sample
 
 pytestmark = pytest.mark.slow
 seeded = settings(settings.get_profile("loader"), max_examples=300)
@@ -133,13 +131,6 @@ def star_picks(degree, fanout, weights=None, replace=False, draws=20_000):
     return layer.original_edge_ids.numpy().reshape(draws, fanout)
 
 
-def assert_follows(outcomes, chances):
-    counts = Counter(outcomes)
-    assert set(counts) == set(chances)
-    expected = [chance * counts.total() for chance in chances.values()]
-    assert stats.chisquare([counts[outcome] for outcome in chances], expected).pvalue > 0.001
-
-
 @pytest.mark.parametrize(("degree", "fanout"), [(6, 3), (7, 1), (35, 33)])
 def test_every_set_of_neighbours_is_equally_likely(degree, fanout):
     sets = list(itertools.combinations(range(degree), fanout))
@@ -181,5 +172,7 @@ def test_layers_batches_and_epochs_draw_independently():
 
 
 def test_negative_targets_are_uniform(graph):
-    pipe = bp.ItemSampler(bp.ItemSet([[0, 1]]), 1, seed=0).sample_uniform_negative(graph, 20_000)
+    pipe = bp.ItemSampler(bp.ItemSet([[0, 1]]), 1, seed=0).sample_uniform_negative(
+        graph, 20_000, allow_edges=True
+    )
     assert_follows(next(iter(pipe)).seeds[1:, 1].tolist(), dict.fromkeys(range(200), 1 / 200))

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import psutil
@@ -139,6 +140,32 @@ def test_ranks_can_get_equal_batch_counts(drop_last):
         assert {len(each) for each in batches} == {len(ranks[0])}
         seen = list(itertools.chain(*itertools.chain(*batches)))
         assert count - 3 * world < len(seen) == len(set(seen))
+
+
+@pytest.mark.parametrize(
+    "exclude",
+    [
+        bp.Pipe.exclude_seed_edges,
+        lambda pipe: pipe.transform(bp.exclude_seed_edges),
+        lambda pipe: pipe.map(lambda batch: batch).transform(
+            partial(bp.exclude_seed_edges, include_reverse_edges=True)
+        ),
+    ],
+)
+@pytest.mark.parametrize("replace", [False, True])
+def test_an_excluded_edge_does_not_use_up_the_fanout(exclude, replace):
+    """https://github.com/dmlc/dgl/issues/4778"""
+    graph = bp.from_edges(np.array([1, 2, 3], np.int32), [0, 0, 0])
+    pipe = bp.ItemSampler(bp.ItemSet([[2, 0]] * 100), 1, seed=0).sample_neighbor(graph, [2], replace)
+    found = {tuple(sorted(batch.edge_ids(0).tolist())) for batch in exclude(pipe)}
+    assert found == ({(0, 0), (0, 2), (2, 2)} if replace else {(0, 2)})
+
+
+def test_a_negative_is_no_edge_no_seed_pair_and_no_loop():
+    """https://github.com/dmlc/dgl/issues/1458"""
+    graph = bp.from_edges(np.array([0, 3], np.int32), [2, 0], 5)
+    (batch,) = bp.ItemSampler(bp.ItemSet([[0, 1]]), 1, seed=0).sample_uniform_negative(graph, 400)
+    assert set(batch.seeds[1:, 1].tolist()) == {3, 4}
 
 
 RANK = """

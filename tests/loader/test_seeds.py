@@ -37,14 +37,27 @@ def test_golden_shuffle():
     [
         ({}, "d3fd7bcb3e15e04b"),
         ({"replace": True}, "2c6c9dd21a99f02c"),
-        pytest.param({"prob_name": "weight"}, "ec9ac83698611afb", marks=pytest.mark.slow),
-        pytest.param({"prob_name": "weight", "replace": True}, "33ed487d06fc7663", marks=pytest.mark.slow),
+        pytest.param({"prob_name": "weight"}, "31cb2c2d664e8491", marks=pytest.mark.slow),
+        pytest.param({"prob_name": "weight", "replace": True}, "89205725df2ccd00", marks=pytest.mark.slow),
     ],
 )
 def test_golden_link_batches(graph, options, golden):
     sampler = bp.ItemSampler(bp.ItemSet(torch.arange(60).reshape(30, 2)), 8, shuffle=True, seed=926)
-    pipe = sampler.sample_uniform_negative(graph, 2).sample_neighbor(graph, [4, 3], **options)
+    pipe = sampler.sample_uniform_negative(graph, 2, allow_edges=True).sample_neighbor(
+        graph, [4, 3], **options
+    )
     assert digest([*pipe, *bp.DataLoader(pipe)]) == golden
+
+
+@pytest.mark.slow
+def test_golden_negatives_labor_and_types(graph):
+    sampler = bp.ItemSampler(bp.ItemSet(torch.arange(60).reshape(30, 2)), 8, shuffle=True, seed=926)
+    pipe = sampler.sample_uniform_negative(graph, 2).sample_layer_neighbor(graph, [4, 3]).exclude_seed_edges()
+    ends = torch.arange(400, dtype=torch.int32).reshape(2, 200) ** 2 % 23
+    typed = bp.from_edges({"a:x:a": ends, "b:y:a": ends.flip(0), "a:z:b": ends})
+    items = bp.HeteroItemSet({"a": bp.ItemSet(9), "b": bp.ItemSet(9)})
+    mixed = bp.ItemSampler(items, 4, shuffle=True, seed=926).sample_neighbor(typed, [3, [1, 2, 3]])
+    assert (digest(pipe), digest(mixed)) == ("cfd3b60aa24ffb1a", "75a908ac46a7be30")
 
 
 def test_golden_large_layers():
@@ -124,6 +137,15 @@ def test_a_state_stored_by_the_first_release_loads(make_pipe):
     pipe.load_state_dict(stored | {"num_items": 50, "batch_size": 8, "shuffle": 1, "world_size": 1})
     assert plain(pipe) == plain(make_pipe(seed=7))[5:]
     assert (pipe.state_dict()["epoch"], pipe.state_dict()["batch"]) == (1, 0)
+
+
+def test_an_iterator_that_is_never_read_spends_nothing(make_pipe):
+    pipe, bare = make_pipe(), make_pipe()
+    iter(pipe)
+    assert plain(pipe) == plain(bare)
+    pipe.load_state_dict(pipe.state_dict() | {"batch": 4})
+    iter(pipe)
+    assert plain(pipe) == plain(bare)[4:]
 
 
 def test_a_state_that_does_not_fit_changes_nothing(make_pipe):

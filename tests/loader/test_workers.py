@@ -92,6 +92,13 @@ def test_the_epoch_after_an_early_break_is_whole(make_pipe, persistent):
     assert plain(loader) == plain(bare)
 
 
+@pytest.mark.filterwarnings("error:sampling does not run")
+def test_workers_sample_after_an_early_copy_to_the_cpu_and_stop_at_a_late_one(graph):
+    early = one_batch([0]).copy_to("cpu").transform(unchanged).sample_neighbor(graph, [1])
+    assert list(bp.DataLoader(early.transform(maker), 1)) != [os.getpid()]
+    assert list(bp.DataLoader(early.copy_to("cpu").transform(maker), 1)) == [os.getpid()]
+
+
 def test_a_break_does_not_wait_for_a_stuck_worker():
     pid = next(iter(bp.DataLoader(numbers().transform(stick_after_first), 1, persistent_workers=False)))
     assert not psutil.pid_exists(pid)
@@ -165,7 +172,7 @@ def test_spawned_workers_share_the_graphs_memory():
 def test_a_lambda_under_spawn_says_what_to_do():
     loader = bp.DataLoader(numbers().transform(lambda batch: batch), 1, multiprocessing_context="spawn")
     with pytest.raises(Exception, match="top-level functions"):
-        iter(loader)
+        list(loader)
 
 
 def test_workers_of_torchs_loader_are_refused():

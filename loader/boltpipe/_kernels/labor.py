@@ -38,7 +38,7 @@ def mark_repeats(indptr: Int64s, indices: NDArray[Any], last_seen: NDArray[np.in
 @helper
 def _number(key: int, indices: NDArray[Any], repeats: Flags, edge: int) -> Any:
     # A parallel edge has a number of its own, or its source would count only once.
-    source = np.int64(indices[np.uint64(edge)])
+    source: Any = np.int64(indices[np.uint64(edge)])
     return fraction(random_bits(key, ~edge if repeats[np.uint64(edge)] else source))
 
 
@@ -76,7 +76,7 @@ def pick_shared(
     places: Int64s,
     edges: Int64s,
 ) -> int:
-    """Like `pick_weighted`, but `bits` may be empty. `ranks` and `places` have room for the longest column."""
+    """Like `pick_weighted`, but `bits` may be empty. `ranks` and `places` are as long as `taken`."""
     width, columns = bits.itemsize, len(offsets) - 1
     at = before = 0
     for i in range(columns):
@@ -97,7 +97,7 @@ def pick_shared(
         # With replacement, each pick is the winner of a race of its own.
         races, winners = (wanted, 1) if replace else (min(wanted, 1), wanted)
         for race in range(races):
-            race_key = np.int64(random_bits(key, race))
+            race_key: Any = np.int64(random_bits(key, race))
             count = 0
             if not len(bits) and high == low:
                 if degree <= winners:

@@ -37,7 +37,7 @@ class _BesideTheSource(InTreeCacheLocator):
 
 
 class _Reader(CompileResultCacheImpl):
-    _locator_classes = (_BesideTheSource,)
+    _locator_classes = [_BesideTheSource]  # noqa: RUF012
 
 
 class _Cache(FunctionCache):
@@ -46,14 +46,14 @@ class _Cache(FunctionCache):
     _impl_class = _Reader
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
+        super().__init__(function)  # type: ignore[no-untyped-call]
         self._writable: Any = None
         with contextlib.suppress(RuntimeError):
-            self._writable = FunctionCache(function)
+            self._writable = FunctionCache(function)  # type: ignore[no-untyped-call]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         found = self._writable and self._writable.load_overload(sig, target_context)
-        return found or super().load_overload(sig, target_context)
+        return found or super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         if self._writable:
@@ -64,7 +64,8 @@ def kernel(function: _F) -> _F:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
     # numba watches only the kernel's own file. The name keys its cache to the files that it calls into too.
     function.__qualname__ += f"_{_SOURCES:08x}"
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     compiled._cache = _Cache(function)
     return cast(_F, compiled)
 

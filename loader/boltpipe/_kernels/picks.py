@@ -15,6 +15,8 @@ from boltpipe._kernels.machine import helper, kernel, multiply_high, prefetch
 Int64s = NDArray[np.int64]
 
 _AHEAD = 24
+_SLOT_BITS = 16  # enough for the limit on types
+_SLOT_MASK = (1 << _SLOT_BITS) - 1
 
 
 @helper
@@ -107,16 +109,16 @@ def split_by_type(
 ) -> None:
     """Sort picks that were made among all of a node's edge types by type, into `ordered`.
 
-    `by_type` comes zeroed, and gets the offsets of each type in turn, each counted from 0. `edges` is spoiled.
+    `by_type` comes zeroed, and gets the offsets of each type in turn, from 0. `edges` is spoiled.
     """
     columns = len(nodes)
     types = len(by_type) // (columns + 1)
     for i in range(columns):
-        first = np.int64(nodes[i]) * types
+        first: Any = np.int64(nodes[i]) * types
         for at in range(offsets[i], offsets[i + 1]):
             slot = count_below(bounds, first + 1, first + types, edges[at] + 1)
             by_type[slot * (columns + 1) + i + 1] += 1
-            edges[at] = edges[at] * types + slot
+            edges[at] = (edges[at] << _SLOT_BITS) | slot
     ends = np.empty(types, np.int64)
     total = 0
     for slot in range(types):
@@ -125,6 +127,6 @@ def split_by_type(
             by_type[at] += by_type[at - 1]
         total += by_type[slot * (columns + 1) + columns]
     for at in range(len(edges)):
-        edge, slot = np.uint64(edges[at]) // np.uint64(types), np.uint64(edges[at]) % np.uint64(types)
-        ordered[ends[slot]] = edge
-        ends[slot] += 1
+        own = edges[at] & _SLOT_MASK
+        ordered[ends[own]] = edges[at] >> _SLOT_BITS
+        ends[own] += 1

@@ -97,10 +97,11 @@ def sample_small_typed_layer(
 ) -> tuple[bool, Int64s, Int64s, Int64s, Ids, Ids]:
     """The same for a graph with types, with at most `room` picks.
 
-    A row of `groups` is its first bound, stride, width, target type and fanout, and `members` are the groups'
-    relations in turn. A row of `readers` is a relation and its source type. `known` holds the nodes type after
-    type, and `sizes` their counts and then the first to expand of each. The second result cuts up the others:
-    a start and a stop for each relation's offsets, then edges, then sources, and for each type's rows.
+    A row of `groups` is its first bound, stride, width, target type and fanout, and `members` are the
+    groups' relations in turn. A row of `readers` is a relation and its source type. `known` holds the nodes
+    type after type, and `sizes` their counts and then the first to expand of each. The second result cuts up
+    the others: a start and a stop for each relation's offsets, then edges, then sources, and for each type's
+    rows.
     """
     types, relations = len(type_offsets) - 1, len(members)
     starts, columns = np.empty(types + 1, np.int64), 0

@@ -30,7 +30,7 @@ def bound_types(
 ) -> int:
     """Find where each edge type starts in each column of one node type.
 
-    `expected` has a row for each edge type that may occur, by rising id: the id, and the range of its sources.
+    `expected` has a row for each edge type that may occur, by rising id: the id, and its sources' range.
     Returns the first edge that does not fit them, or -1.
     """
     at = 0
@@ -53,7 +53,7 @@ def bound_types(
 def write_edge_list(
     offsets: NDArray[np.int64], sources: NDArray[Any], first: int, edge_list: NDArray[np.int64], at: int
 ) -> None:
-    """Write the columns, which are the nodes from `first` on, to `edge_list[:, at:]`, sources above targets."""
+    """Write the columns, the nodes from `first` on, to `edge_list[:, at:]`, sources above targets."""
     above, below = edge_list[0, at:], edge_list[1, at:]
     for edge in range(len(sources)):
         above[edge] = sources[edge]

@@ -48,7 +48,7 @@ class Hop(NamedTuple):
 
 
 class Plan:
-    """The fanouts of one hop. One number counts a node's edges together; a sequence has one for each relation."""
+    """A hop's fanouts. One number counts a node's edges together; a sequence has one for each relation."""
 
     def __init__(self, types: Types, fanout: int | Sequence[int]) -> None:
         relations = types.relations.values()

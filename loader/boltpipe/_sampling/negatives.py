@@ -41,7 +41,7 @@ class Positives:
         return places[: bans.find_positives(*self._known, sources, targets, places)]
 
     def avoid(self, sources: Int64s, targets: Int64s, draw: Callable[[int, Int64s], None]) -> Int64s:
-        """Call `draw(turn, places)` while any places hold a positive. Returns those that still do in the end."""
+        """Call `draw(turn, places)` while any places hold a positive. Returns those that always did."""
         places, turn = np.arange(len(targets), dtype=np.int64), 0
         while len(places := self.among(sources, targets, places)) and turn < _ROUNDS:
             draw(turn := turn + 1, places)

@@ -58,7 +58,7 @@ class Picker:
         banned: Int64s = NO_EDGES,
         watched: int = 0,
     ) -> tuple[Int64s, Int64s]:
-        """The offsets of each node's picks, and their places in `indices`. `salt` tells a layer's calls apart."""
+        """The offsets of each node's picks, and their places in `indices`. `salt` differs within a layer."""
         replace = self._replace and fanout >= 0
         spans, offsets = self.pool.empty(2 * len(nodes), INT64), self.pool.empty(len(nodes) + 1, INT64)
         num_edges = self.graph.total_num_edges
@@ -78,8 +78,9 @@ class Picker:
         spans, offsets, banned, watched = columns
         if self._prob_name is not None:
             longest = int(spans[1::2].max(initial=0))
-            room = np.zeros(longest, np.uint8), self.pool.empty(2 * longest, _FLOAT64)
-            return weighted.pick_weighted(key ^ salt, *self._weights(), replace, *columns, *room, edges)
+            taken, tree = np.zeros(longest, np.uint8), self.pool.empty(2 * longest, _FLOAT64)
+            arguments: Any = *self._weights(), replace, *columns, taken, tree, edges
+            return weighted.pick_weighted(key ^ salt, *arguments)
         total = bans.leave_out(banned, watched, replace, spans, offsets) if watched else len(edges)
         (picks.pick_with_replacement if replace else picks.pick_distinct)(key ^ salt, spans, offsets, edges)
         if watched:
@@ -106,13 +107,17 @@ class LaborPicker(Picker):
     def _choose(self, key: int, salt: int, replace: bool, columns: Columns, edges: Int64s) -> int:
         # Without the salt, so that the edge types of a layer agree on their sources too.
         longest = int(columns.spans[1::2].max(initial=0))
-        room = (
+        ranks, places = self.pool.empty(longest, _FLOAT64), self.pool.empty(longest, INT64)
+        arguments: Any = (
+            *self._weights(),
+            replace,
+            *columns,
             np.zeros(longest, np.uint8),
-            self.pool.empty(longest, _FLOAT64),
-            self.pool.empty(longest, INT64),
+            ranks,
+            places,
+            edges,
         )
-        graph = self.graph._indices.array(), self._repeats.array()
-        return labor.pick_shared(key, *graph, *self._weights(), replace, *columns, *room, edges)
+        return labor.pick_shared(key, self.graph._indices.array(), self._repeats.array(), *arguments)
 
 
 def check_layer_size(edges: int, nodes: int) -> None:

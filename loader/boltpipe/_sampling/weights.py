@@ -1,7 +1,7 @@
 """An edge attribute as the weights of sampling, in the form that the kernels read."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -42,12 +42,12 @@ def _values_of(dtype: torch.dtype) -> NDArray[np.float64]:
         return np.empty(0)
     patterns = np.arange(256**dtype.itemsize).astype(f"i{dtype.itemsize}")
     if dtype == torch.bool:
-        return (patterns != 0).astype(np.float64)
-    return torch.from_numpy(patterns).view(dtype).double().numpy()
+        return np.where(patterns, 1.0, 0.0)
+    return cast(NDArray[np.float64], torch.from_numpy(patterns).view(dtype).double().numpy())
 
 
 def check_weights(graph: FusedCSCSamplingGraph, name: str) -> None:
-    for part in stored_weights(graph, name).tensor.split(_CHECKED_AT_ONCE):
+    for part in torch.split(stored_weights(graph, name).tensor, _CHECKED_AT_ONCE):
         values = part.double().numpy()
         if values.size and not 0 <= values.min() <= values.max() <= MAX_WEIGHT:
             bad = values.max() if values.min() >= 0 else values.min()

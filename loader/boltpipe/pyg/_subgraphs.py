@@ -121,7 +121,8 @@ class Subgraphs:
 
         # Last, because the data's own `n_id` and `e_id` win over ours, as in PyG.
         if self.is_typed:
-            stores, chosen = data.node_stores + data.edge_stores, [each[-2] for each in (*nodes, *edges)]
+            stores = data.node_stores + data.edge_stores
+            chosen = [ids for ids, _ in nodes] + [ids for _, ids, _ in edges]
             for attributes, store, ids, held in zip(
                 self._attributes, stores, chosen, of_nodes + of_edges, strict=True
             ):

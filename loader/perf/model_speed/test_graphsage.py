@@ -48,3 +48,21 @@ def test_train_epoch(benchmark, data, model):
 def test_inference_on_all_neighbors(benchmark, data, model):
     loader = graphsage.make_loader(data, data.test, DEVICE, fanout=-1)
     assert measure(benchmark, loader, lambda batches: graphsage.accuracy(model, batches)) < 0.3
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", [torch.strided, torch.sparse_csr], ids=["edge_list", "matrix"])
+def test_pyg_layers(benchmark, data, layout):
+    pyg = pytest.importorskip("torch_geometric", reason="needs PyG: pip install torch-geometric")
+    torch.manual_seed(0)
+    convs = [pyg.nn.SAGEConv(graphsage.FEATURES, graphsage.FEATURES).to(DEVICE) for _ in range(2)]
+
+    def forward_and_back(batch):
+        x = batch.node_features["x"]
+        for conv, layer in zip(convs, batch.sampled_subgraphs, strict=True):
+            x = conv(*layer.to_pyg(x, layout=layout))
+        (loss := x.square().mean()).backward()
+        return float(loss.detach())
+
+    loader = graphsage.make_loader(data, data.train, DEVICE)
+    assert measure(benchmark, loader, lambda batches: sum(map(forward_and_back, batches))) > 0
