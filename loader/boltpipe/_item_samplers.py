@@ -49,21 +49,22 @@ class Batches:
         return self.items._checksum()
 
     def make(self, epoch_key: int, restarts: int, index: int) -> MiniBatch:
-        places, key = self._places(index), derive(epoch_key, index * self.world_size + self.rank)
+        number = index * self.world_size + self.rank
+        places, key = self._places(number), derive(epoch_key, number)
         if restarts:
             key = derive(key, -2 - restarts)
         if self.shuffle:
             if restarts:
                 places = self._others_of_this_rank(derive(epoch_key, -1 - restarts), index, len(places))
             shuffle_places(derive(epoch_key, -1), self.items._length, places)
-        batch = MiniBatch(_key=key)
-        vars(batch).update(zip(self.items._names, self.items._take(places), strict=True))
+        batch, items = MiniBatch(_key=key), self.items
+        for name, value in zip(items._names, items._take(places), strict=True):
+            setattr(batch, name, value)
         return batch
 
-    def _places(self, index: int) -> NDArray[np.int64]:
-        """Where this rank's batch lies in the common order."""
-        number, length = index * self.world_size + self.rank, self.items._length
-        parts = self.evened * self.world_size
+    def _places(self, number: int) -> NDArray[np.int64]:
+        """Where a batch lies in the common order."""
+        length, parts = self.items._length, self.evened * self.world_size
         if (part := number - (self.total - parts)) < 0:
             return np.arange(number * self.size, min((number + 1) * self.size, length), dtype=np.int64)
         start = (self.total - parts) * self.size
@@ -73,7 +74,7 @@ class Batches:
     def _others_of_this_rank(self, key: int, index: int, count: int) -> NDArray[np.int64]:
         """The places of a batch once the rank has shuffled all of its own."""
         whole = max(self.count - 2, 0)  # the batches before the last two are full
-        last = [self._places(each) for each in range(whole, self.count)]
+        last = [self._places(each * self.world_size + self.rank) for each in range(whole, self.count)]
         tail, split = np.concatenate(last), whole * self.size
         start = split + len(last[0]) if index > whole else index * self.size
         own = np.arange(start, start + count, dtype=np.int64)

@@ -16,7 +16,7 @@ from boltpipe._kernels.compaction import renumber_in_order
 from boltpipe._kernels.machine import cache_folder
 from boltpipe._kernels.small_layer import sample_small_subgraph
 from boltpipe._pipe import split_steps
-from boltpipe._sampling.hops import edge_names
+from boltpipe._sampling.hops import plain_arrays
 
 _ID_DTYPES = (torch.int32, torch.int64)
 # The kernels know weights only by their width.
@@ -52,7 +52,7 @@ def _compile_for_pyg() -> None:
     """Without importing it, so that it may be installed later."""
     graph, none = bp.from_edges(*np.zeros((2, 1), np.int32)), np.empty(0, np.int64)
     nodes = np.empty(0, np.int32)
-    sample_small_subgraph(0, graph._indptr.array(), graph._indices.array(), edge_names(graph), nodes, none, 0)
+    sample_small_subgraph(0, *plain_arrays(graph), nodes, none, 0)
     renumber_in_order(none, none.argsort(), nodes)
 
 

@@ -86,19 +86,24 @@ class Plan:
         self.type_offsets = np.array(types.offsets, np.int64)
 
 
+def plain_arrays(graph: FusedCSCSamplingGraph) -> tuple[Int64s, Ids, Int64s]:
+    """What `plain_hop` reads. Looking it up for each hop would show in the time of a small batch."""
+    return graph._indptr.array(), graph._indices.array(), _edge_names(graph)
+
+
 def plain_hop(
-    picker: Picker, key: int, known: Ids, first: int, plan: Plan, bans: Bans | None = None
+    picker: Picker,
+    arrays: tuple[Int64s, Ids, Int64s],
+    key: int,
+    known: Ids,
+    first: int,
+    plan: Plan,
+    bans: Bans | None = None,
 ) -> tuple[Ids, ...]:
     """`hop` for a graph without types: its one offsets, edges, sources and rows."""
-    graph, (fanout,) = picker.graph, plan.most
-    if (
-        picker.is_plain
-        and bans is None
-        and fanout >= 0
-        and len(known) + (len(known) - first) * fanout <= SMALL
-    ):
-        indptr, indices = graph._indptr.array(), graph._indices.array()
-        layer = sample_small_layer(key, indptr, indices, edge_names(graph), known, first, fanout)
+    (fanout,), count = plan.most, len(known)
+    if picker.is_plain and bans is None and fanout >= 0 and count + (count - first) * fanout <= SMALL:
+        layer = sample_small_layer(key, *arrays, known, first, fanout)
         if layer[0]:  # otherwise the long way names the fault
             return layer[1:]
     return tuple(part[0] for part in _long_way(picker, key, [known], [first], plan, bans))
@@ -122,7 +127,7 @@ def hop(
                 key,
                 graph._types().all_bounds,
                 graph._indices.array(),
-                edge_names(graph),
+                _edge_names(graph),
                 plan.table,
                 plan.members,
                 plan.readers,
@@ -142,7 +147,7 @@ def hop(
     return _long_way(picker, key, known, firsts, plan, bans)
 
 
-def edge_names(graph: FusedCSCSamplingGraph) -> Int64s:
+def _edge_names(graph: FusedCSCSamplingGraph) -> Int64s:
     names = graph._attributes.get(ORIGINAL_EDGE_ID)
     return _NO_NAMES if names is None or graph._ids_are_places else names.array()
 
@@ -159,7 +164,7 @@ def _long_way(
         _pick_group(picker, key, types, known[target][firsts[target] :], group, bans, result)
     check_layer_size(sum(map(len, result.edges)), sum(map(len, known)))
 
-    names = edge_names(graph)
+    names = _edge_names(graph)
     for source, outgoing in enumerate(types.outgoing):
         lowest, num_nodes = types.offsets[source], types.count(source)
         sources, at = pool.empty(sum(len(result.edges[each]) for each in outgoing), indices.dtype), 0
@@ -204,7 +209,7 @@ def load_kernels(picker: Picker, plan: Plan, with_bans: bool) -> None:
     compaction.load_kernels(indices.dtype)
     _long_way(picker, 0, [none] * count, [0] * count, plan, None)
     if graph._typing is None:
-        plain_hop(picker, 0, none, 0, plan)
+        plain_hop(picker, plain_arrays(graph), 0, none, 0, plan)
     else:
         hop(picker, 0, [none] * count, [0] * count, plan)
     if with_bans:

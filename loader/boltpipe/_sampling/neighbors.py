@@ -86,12 +86,13 @@ class _SampleLayers(Step):
         return batch
 
     def _without_types(self, batch: MiniBatch) -> list[SampledSubgraph]:
-        graph, layers = self._graph, []
-        nodes = first_nodes(batch, graph.total_num_nodes, graph._indices.array().dtype, self._picker.pool)
-        key, bans, columns = take_key(batch), self._bans(batch, [nodes]), torch.from_numpy(nodes)
+        picker, arrays, layers = self._picker, hops.plain_arrays(self._graph), []
+        nodes = first_nodes(batch, len(arrays[0]) - 1, arrays[1].dtype, picker.pool)
+        key, columns = take_key(batch), torch.from_numpy(nodes)
+        bans = self._bans(batch, [nodes]) if self._exclusions else None
         for depth, plan in enumerate(self._plans):
             own_key = derive(key, 0 if self._layers_draw_alike else depth)
-            offsets, edges, sources, nodes = hops.plain_hop(self._picker, own_key, nodes, 0, plan, bans)
+            offsets, edges, sources, nodes = hops.plain_hop(picker, arrays, own_key, nodes, 0, plan, bans)
             csc, rows = (
                 CSCFormatBase(torch.from_numpy(offsets), torch.from_numpy(sources)),
                 torch.from_numpy(nodes),
@@ -103,7 +104,8 @@ class _SampleLayers(Step):
     def _with_types(self, batch: MiniBatch) -> list[SampledSubgraph]:
         types, tensor, layers = self._graph._types(), torch.from_numpy, []
         nodes = first_nodes_by_type(batch, types, self._graph._indices.array().dtype, self._picker.pool)
-        key, bans, firsts = take_key(batch), self._bans(batch, nodes), [0] * len(nodes)
+        key, firsts = take_key(batch), [0] * len(nodes)
+        bans = self._bans(batch, nodes) if self._exclusions else None
         columns = dict(zip(types.nodes, map(tensor, nodes), strict=True))
         for depth, plan in enumerate(self._plans):
             own_key = derive(key, 0 if self._layers_draw_alike else depth)
@@ -117,7 +119,7 @@ class _SampleLayers(Step):
         return layers
 
     def _bans(self, batch: MiniBatch, seeds: list[Ids]) -> hops.Bans | None:
-        if self._exclusions and len(edges := banned_edges(self._graph, batch, self._exclusions)):
+        if len(edges := banned_edges(self._graph, batch, self._exclusions)):
             return hops.Bans(edges, [len(each) for each in seeds])
         return None
 

@@ -137,15 +137,9 @@ class Subgraphs:
         room = len(seeds) * self._edges_of_a_seed
         if not 0 < room <= FAIRLY_SMALL:
             return None
-        graph = self.graph
+        arrays = hops.plain_arrays(self.graph)
         valid, nodes, ends, ids, counts = sample_small_subgraph(
-            key,
-            graph._indptr.array(),
-            graph._indices.array(),
-            hops.edge_names(graph),
-            seeds,
-            self._plain_fanouts,
-            room,
+            key, *arrays, seeds, self._plain_fanouts, room
         )
         sizes, split = counts.tolist(), len(self._plans) + 1
         return ([(nodes, sizes[:split])], [(ends, ids, sizes[split:])]) if valid else None
@@ -157,7 +151,9 @@ class Subgraphs:
             if self.is_typed:
                 hop = hops.hop(picker, derive(key, depth), nodes, sizes[-2], plan)
             else:
-                parts = hops.plain_hop(picker, derive(key, depth), nodes[0], sizes[-2][0], plan)
+                parts = hops.plain_hop(
+                    picker, hops.plain_arrays(self.graph), derive(key, depth), nodes[0], sizes[-2][0], plan
+                )
                 hop = hops.Hop(*([part] for part in parts))
             nodes = hop.rows
             steps.append(hop)
