@@ -97,23 +97,6 @@ def main() -> None:
         compare(f"{case} batches with features", ways, batches)
         ways["2 workers"].close()
 
-    tables = {
-        "NumPy's table": x,
-        "torch's": torch.from_numpy(x).clone(),
-        "torch's, on small pages": torch.from_numpy(x).clone(),
-    }
-    stores = {name: bp.BasicFeatureStore({("node", None, "x"): table}) for name, table in tables.items()}
-    stores["torch's, on small pages"][
-        "node", None, "x"
-    ]._stored._has_huge_pages = True  # so it is left as it is
-    start = time.perf_counter()
-    stores["torch's"].read("node", None, "x", torch.arange(1))
-    print(f"\nhuge pages for {x.nbytes >> 20} MiB took {time.perf_counter() - start:.2f} s")
-    for case, batches in (("large", 10), ("small", 1000)):
-        pipes = {name: build(graph, case).fetch_feature(each, ["x"]) for name, each in stores.items()}
-        compare(f"{case} batches with features", pipes, batches)
-    del tables, stores, pipes
-
     print("\nmemory of all processes, with 6 large batches an epoch")
     for options in ({}, {"num_threads": 2}, {"num_workers": 2}):
         memory(build(graph, "large", 6 * 1024).fetch_feature(store, ["x"]), **options)

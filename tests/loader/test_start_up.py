@@ -15,10 +15,9 @@ import boltpipe as bp
 from boltpipe import _pages
 from tests.loader.batches import one_batch
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
-
-@linux
+@pytest.mark.slow
+@pytest.mark.skipif(not os.access("/proc/self/pagemap", os.R_OK), reason="needs Linux")
 def test_only_a_large_table_of_this_process_alone_is_given_huge_pages(monkeypatch, tmp_path):
     asked, size = [], _pages.WORTH_HUGE_PAGES
     libc = types.SimpleNamespace(madvise=lambda start, length, _: asked.append((start.value, length.value)))
