@@ -52,7 +52,7 @@ class ThreadState:
 
     def __init__(self, uses_cuda: bool) -> None:
         self._modes = Modes.here()
-        self._default_device = torch.get_default_device()
+        self._default_device = torch.empty(0).device  # `get_default_device` misses a `with` in torch 2.7
         self._variables = contextvars.copy_context()
         self._cuda: tuple[torch.device, Any] | None = None
         # Asking for the current device starts CUDA, which a program that does not use it must be spared.
