@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import boltpipe
-from tests.loader.random_graphs import random_typed_graph
+from tests.loader.batches import random_typed_graph
 
 NODES, TYPED_GRAPHS = 20_000, 500
 

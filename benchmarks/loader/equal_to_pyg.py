@@ -15,7 +15,7 @@ import torch_geometric
 from torch_geometric.data import HeteroData
 
 import boltpipe.pyg
-from tests.loader.random_graphs import random_typed_graph
+from tests.loader.batches import random_typed_graph
 
 GRAPHS = 500
 

@@ -1,10 +1,11 @@
-"""Ways to look at batches, shared by the tests."""
+"""Ways to make and look at batches, shared by the tests."""
 
 import dataclasses
 import itertools
 import time
 from collections import Counter
 
+import numpy as np
 import torch
 from scipy import stats
 
@@ -53,6 +54,22 @@ def assert_follows(outcomes, chances):
     assert set(counts) == set(chances)
     expected = [chance * counts.total() for chance in chances.values()]
     assert stats.chisquare([counts[outcome] for outcome in chances], expected).pvalue > 0.001
+
+
+def random_typed_graph(rng):
+    """The numbers of nodes by type, and sources above targets by edge type. There are nodes of type "a".
+
+    Empty types, isolated nodes, loops and parallel edges all occur.
+    """
+    counts = {name: int(rng.choice([0, 1, 6, 15])) for name in rng.permutation(list("abcd")).tolist()}
+    counts["a"] = int(rng.integers(3, 15))
+    edges = {}
+    for number in range(rng.integers(1, 7)):
+        source, target = rng.choice(list("aabcd"), 2).tolist()
+        size = rng.choice([0, 4, 30]) if counts[source] and counts[target] else 0
+        ends = [rng.integers(0, max(counts[each], 1), size) for each in (source, target)]
+        edges[f"{source}:r{number}:{target}"] = np.array(ends, np.int32)
+    return counts, edges
 
 
 def wait_until(condition, seconds=30):

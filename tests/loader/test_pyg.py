@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from boltpipe import _threads
-from tests.loader.batches import assert_follows, plain, sample
-from tests.loader.random_graphs import random_typed_graph
+from tests.loader.batches import assert_follows, plain, random_typed_graph, sample
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Sparse")]
 

@@ -11,8 +11,7 @@ import torch
 import boltpipe as bp
 from boltpipe import _threads
 from boltpipe._sampling import hops
-from tests.loader.batches import plain
-from tests.loader.random_graphs import random_typed_graph
+from tests.loader.batches import plain, random_typed_graph
 
 pytestmark = pytest.mark.slow
 BUYS, BOUGHT, KNOWS = "user:buys:item", "item:bought_by:user", "user:knows:user"
