@@ -31,15 +31,15 @@ def copy_below(ids: Ids, bound: int, out: Ids) -> int:
 
 
 @kernel
-def read_sources(indices: Ids, num_nodes: int, edges: NDArray[np.int64], out: Ids) -> bool:
-    """`out = indices[edges]`. Returns whether every edge, and every node that it names, exists."""
+def read_sources(indices: Ids, lowest: int, num_nodes: int, edges: NDArray[np.int64], out: Ids) -> bool:
+    """`out = indices[edges] - lowest`. Returns whether every edge, and every node that it names, exists."""
     last = len(edges) - 1
     for i in range(len(edges)):
         prefetch(indices, edges[np.uint64(min(i + 2 * _AHEAD, last))])
         edge = np.uint64(edges[i])
         if edge >= np.uint64(len(indices)):
             return False
-        node = indices[edge]
+        node = indices[edge] - lowest
         if np.uint64(node) >= np.uint64(num_nodes):
             return False
         out[i] = node
@@ -142,6 +142,18 @@ def renumber_by_hash(known: Ids, ids: Ids, nodes: Ids, slots: NDArray[np.int64],
         nodes[np.uint64(count)] = node
         ids[i] = number
         count += int(number == count)
+    return count
+
+
+@kernel
+def renumber_in_order(ids: Ids, order: Ids, nodes: Ids) -> int:
+    """Number the distinct `ids` in the `order` that sorts them. Returns how many there are."""
+    count = 0
+    for at in order:
+        if count == 0 or nodes[count - 1] != ids[at]:
+            nodes[count] = ids[at]
+            count += 1
+        ids[at] = count - 1
     return count
 
 

@@ -1,5 +1,6 @@
 """The compiler's settings, and the few machine instructions that numba has no spelling for."""
 
+import contextlib
 import os
 import zlib
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import types
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, register_jitable
 
@@ -29,15 +31,48 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class _BesideTheSource(InTreeCacheLocator):
+    def ensure_cache_path(self) -> None:
+        """numba passes over a folder that it cannot write to, as in an image that another user built."""
+
+
+class _Reader(CompileResultCacheImpl):
+    _locator_classes = [_BesideTheSource]  # noqa: RUF012
+
+
+class _Cache(FunctionCache):
+    """numba's cache where some folder is writable, and what was compiled ahead even where none is."""
+
+    _impl_class = _Reader
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        self._writable: Any = None
+        with contextlib.suppress(RuntimeError):
+            self._writable = FunctionCache(function)  # type: ignore[no-untyped-call]
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = self._writable and self._writable.load_overload(sig, target_context)
+        return found or super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if self._writable:
+            self._writable.save_overload(sig, data)
+
+
 def kernel(function: _F) -> _F:
     """Compile on first use, and keep the machine code on disk where a folder is writable."""
     # numba watches only the kernel's own file. The name keys its cache to the files that it calls into too.
     function.__qualname__ += f"_{_SOURCES:08x}"
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(_F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:
-        return cast(_F, numba.njit(**options)(function))
+    compiled: Any = numba.njit(**options)(function)
+    compiled._cache = _Cache(function)
+    return cast(_F, compiled)
+
+
+def cache_folder(compiled: Any) -> str | None:
+    """Where a kernel's machine code is saved, if anywhere."""
+    return compiled._cache._writable and str(compiled._cache._writable.cache_path)
 
 
 def helper(function: _F) -> _F:
@@ -59,15 +94,21 @@ def _element(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), _POINTER)
 
 
-@_instruction
-def prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, _Generator]:
-    """Ask the cache for `array[index]`. A hint reads nothing, so any index is safe."""
+def _prefetcher(locality: int) -> Callable[..., Any]:
+    def prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, _Generator]:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            address = _element(context, builder, array, args[0], args[1])
+            _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(locality), _I32(1))
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _element(context, builder, array, args[0], args[1])
-        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(3), _I32(1))
+        return types.void(array, types.int64), generate
 
-    return types.void(array, types.int64), generate
+    return _instruction(prefetch)
+
+
+# Ask the cache for `array[index]`. A hint reads nothing, so any index is safe.
+prefetch = _prefetcher(3)
+# The same for the second level only, which can wait for more lines from memory at once than the first.
+prefetch_far = _prefetcher(2)
 
 
 @_instruction
