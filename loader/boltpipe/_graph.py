@@ -155,9 +155,13 @@ class FusedCSCSamplingGraph:
         return {name: counts[number] for name, number in edge_ids.items()}
 
     @property
+    def _is_reordered(self) -> bool:
+        return self._listed and ORIGINAL_EDGE_ID in self._attributes and not self._ids_are_places
+
+    @property
     def edge_attributes(self) -> Mapping[str, torch.Tensor]:
         """Each attribute, in the order of `indices`."""
-        return _Attributes(self._attributes)
+        return _Attributes(self._attributes, _InColumnOrder if self._is_reordered else torch.Tensor)
 
     def add_edge_attribute(self, name: str, values: Any) -> None:
         """Attach or replace one value per edge, in the order in which the edges were given.
@@ -171,12 +175,21 @@ class FusedCSCSamplingGraph:
             raise ValueError(
                 "the id of an edge from from_edges is its place in the list, and cannot be replaced"
             )
+        given = values.values() if isinstance(values, Mapping) else [values]
+        if self._is_reordered and any(isinstance(each, _InColumnOrder) for each in given):
+            raise ValueError(
+                f"{label} must be in the order of the edge list, but comes from edge_attributes, which are "
+                "in that of graph.indices: compute it from your own arrays, or write it over an attribute "
+                "with graph.edge_attributes[name].copy_(values)"
+            )
         places = self._attributes[ORIGINAL_EDGE_ID].tensor if listed else None
         if self._typing is not None and (listed or isinstance(values, Mapping)):
             tensor = self._join_types(label, by_edge_type(label, values), places)
         else:
             tensor = _per_edge(label, values, self.total_num_edges)
             tensor = tensor if places is None else tensor[places]
+        if isinstance(tensor, _InColumnOrder):
+            tensor = tensor.as_subclass(torch.Tensor)
         if name == ORIGINAL_EDGE_ID:
             self._attributes[name] = Stored(id_vector(label, tensor).long(), fixed=True)
         else:
@@ -204,12 +217,25 @@ class FusedCSCSamplingGraph:
         return f"FusedCSCSamplingGraph(num_nodes={self.num_nodes}, num_edges={self.num_edges})"
 
 
+class _InColumnOrder(torch.Tensor):
+    """Marks an attribute, and whatever torch computes from it, so that none passes for the list's order."""
+
+    def __repr__(self, **options: Any) -> str:
+        return repr(self.as_subclass(torch.Tensor))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(torch.Tensor).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+
+    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+        return self.clone()
+
+
 class _Attributes(Mapping[str, torch.Tensor]):
-    def __init__(self, stored: dict[str, Stored]) -> None:
-        self._stored = stored
+    def __init__(self, stored: dict[str, Stored], kind: type[torch.Tensor]) -> None:
+        self._stored, self._kind = stored, kind
 
     def __getitem__(self, name: str) -> torch.Tensor:
-        return self._stored[name].tensor.detach()
+        return self._stored[name].tensor.detach().as_subclass(self._kind)
 
     def __setitem__(self, name: str, values: Any) -> NoReturn:
         raise TypeError(
