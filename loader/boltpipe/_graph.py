@@ -220,7 +220,7 @@ class FusedCSCSamplingGraph:
 class _InColumnOrder(torch.Tensor):
     """Marks an attribute, and whatever torch computes from it, so that none passes for the list's order."""
 
-    def __repr__(self, **options: Any) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
         return repr(self.as_subclass(torch.Tensor))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
