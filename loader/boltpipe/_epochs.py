@@ -112,6 +112,8 @@ class RankCursor(Cursor):
     def _take_back_unfinished(self) -> None:
         if (last := self._current) is None or last.exhausted:
             return
+        if last.start and last.delivered == self._num_batches:  # A resumed epoch's last batch is no peek.
+            return
         if last.delivered - last.start <= 1:
             self._next = Place(last.number, last.start, last.restarts + (self._peeked_at == last.number))
             self._peeked_at = last.number

@@ -60,6 +60,9 @@ class _Fetch(Step):
             parts = nodes.values() if isinstance(nodes, dict) else (nodes,)
             if batch.input_nodes is None and any(part is None or part.ndim != 1 for part in parts):
                 raise ValueError("node features need seeds that are nodes, or sample_neighbor before them")
+            for _, kind, _ in self._of_nodes if isinstance(batch.input_nodes, dict) else ():
+                if kind is not None and kind not in nodes:
+                    raise KeyError(f"node_feature_keys has the type {kind!r}; the graph has {list(nodes)}")
             batch.node_features = (batch.node_features or {}) | self._read(self._of_nodes, nodes)
         if self._of_edges:
             layers = batch.sampled_subgraphs

@@ -25,7 +25,8 @@ class FusedCSCSamplingGraph:
     _typing: tuple[list[int], Stored, dict[str, int], dict[str, int]] | None = None
     _described: Types | None = None
     # Whether the user gave the edges as a list, and so gives their attributes in its order.
-    _listed = True
+    # The first format of a saved graph does not say.
+    _listed: bool | None = None
     # Whether that list was sorted by target, so that no edge's id needs looking up.
     _ids_are_places = False
 
@@ -41,7 +42,7 @@ class FusedCSCSamplingGraph:
         edge_type_to_id: Mapping[str, int] | None = None,
     ) -> None:
         self._indptr = Stored(id_vector("csc_indptr", csc_indptr).long(), fixed=True)
-        self._indices = Stored(id_vector("indices", indices), fixed=True)
+        self._indices = Stored(id_vector("indices", indices).as_subclass(torch.Tensor), fixed=True)
         self._check_structure()
         typing = {
             "node_type_offset": node_type_offset,
@@ -111,7 +112,7 @@ class FusedCSCSamplingGraph:
 
     @property
     def indices(self) -> torch.Tensor:
-        return self._indices.tensor.detach()
+        return self._indices.tensor.detach().as_subclass(self._kind_of_columns)
 
     @property
     def node_type_offset(self) -> torch.Tensor | None:
@@ -156,12 +157,16 @@ class FusedCSCSamplingGraph:
 
     @property
     def _is_reordered(self) -> bool:
-        return self._listed and ORIGINAL_EDGE_ID in self._attributes and not self._ids_are_places
+        return bool(self._listed) and ORIGINAL_EDGE_ID in self._attributes and not self._ids_are_places
+
+    @property
+    def _kind_of_columns(self) -> type[torch.Tensor]:
+        return _InColumnOrder if self._is_reordered else torch.Tensor
 
     @property
     def edge_attributes(self) -> Mapping[str, torch.Tensor]:
         """Each attribute, in the order of `indices`."""
-        return _Attributes(self._attributes, _InColumnOrder if self._is_reordered else torch.Tensor)
+        return _Attributes(self._attributes, self._kind_of_columns)
 
     def add_edge_attribute(self, name: str, values: Any) -> None:
         """Attach or replace one value per edge, in the order in which the edges were given.
@@ -170,6 +175,11 @@ class FusedCSCSamplingGraph:
         dict by edge type; a graph that was given as columns also takes one array for all edges.
         """
         label = f"edge attribute {name!r}"
+        if self._listed is None and ORIGINAL_EDGE_ID in self._attributes:
+            raise ValueError(
+                f"this saved graph does not say in which order it takes {label}: make it anew with "
+                "from_edges, or with fused_csc_sampling_graph(graph.csc_indptr, graph.indices, ...)"
+            )
         listed = self._listed and ORIGINAL_EDGE_ID in self._attributes
         if listed and name == ORIGINAL_EDGE_ID:
             raise ValueError(
@@ -178,8 +188,8 @@ class FusedCSCSamplingGraph:
         given = values.values() if isinstance(values, Mapping) else [values]
         if self._is_reordered and any(isinstance(each, _InColumnOrder) for each in given):
             raise ValueError(
-                f"{label} must be in the order of the edge list, but comes from edge_attributes, which are "
-                "in that of graph.indices: compute it from your own arrays, or write it over an attribute "
+                f"{label} must be in the order of the edge list, but comes from the graph's columns, "
+                "which are in another: compute it from your own arrays, or write it over an attribute "
                 "with graph.edge_attributes[name].copy_(values)"
             )
         places = self._attributes[ORIGINAL_EDGE_ID].tensor if listed else None
@@ -187,7 +197,7 @@ class FusedCSCSamplingGraph:
             tensor = self._join_types(label, by_edge_type(label, values), places)
         else:
             tensor = _per_edge(label, values, self.total_num_edges)
-            tensor = tensor if places is None else tensor[places]
+            tensor = tensor[places] if self._is_reordered else tensor
         if isinstance(tensor, _InColumnOrder):
             tensor = tensor.as_subclass(torch.Tensor)
         if name == ORIGINAL_EDGE_ID:
@@ -218,9 +228,9 @@ class FusedCSCSamplingGraph:
 
 
 class _InColumnOrder(torch.Tensor):
-    """Marks an attribute, and whatever torch computes from it, so that none passes for the list's order."""
+    """Marks `indices` or an attribute, and all that torch computes from it, as not in the list's order."""
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self.as_subclass(torch.Tensor))
 
     def __reduce_ex__(self, protocol: Any) -> Any:

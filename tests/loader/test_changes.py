@@ -62,13 +62,17 @@ def test_weights_added_later_are_in_the_order_in_which_the_edges_were_given():
 def test_what_is_computed_from_an_attribute_never_passes_for_the_order_of_the_list():
     graph = bp.from_edges([2, 3, 4, 5], [1, 1, 0, 0], edge_attributes={"w": torch.arange(1.0, 5)})
     squared = graph.edge_attributes["w"] ** 2
-    with pytest.raises(ValueError, match="must be in the order of the edge list"):
-        graph.add_edge_attribute("p", squared)
+    for values in (squared, (graph.indices == 2).float()):
+        with pytest.raises(ValueError, match="must be in the order of the edge list"):
+            graph.add_edge_attribute("p", values)
     graph.edge_attributes["w"].copy_(squared)
     assert repr(graph.edge_attributes["w"]) == "tensor([ 9., 16.,  1.,  4.])"
 
     in_order = bp.from_edges(graph.indices, [0, 0, 1, 1], edge_attributes={"p": squared})
     assert in_order.edge_attributes["p"].tolist() == [9, 16, 1, 4]
+    in_order.add_edge_attribute("q", own := torch.ones(4))
+    own[0] = 0
+    assert in_order.edge_attributes["q"].tolist() == [0, 1, 1, 1]
 
 
 def test_edge_attributes_cannot_be_assigned_to(graph):

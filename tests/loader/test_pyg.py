@@ -234,3 +234,22 @@ def test_bad_input_is_named(pyg, ours, data):
     ]:
         with pytest.raises(error, match=message):
             build()
+
+
+def test_stores_are_known_by_name_whatever_happens_to_their_order(pyg, ours):
+    data = pyg.data.HeteroData()
+    data["u"].x, data["i"].x = torch.arange(3.0), torch.arange(10.0, 13)
+    data["i", "to", "u"].edge_index = torch.tensor([[0, 1], [2, 2]])
+    loader = ours.NeighborLoader(data, np.array([-1]), ("u", (2,)))
+    x = data["u"].x
+    del data["u"]
+    data["u"].x, _ = x, data["stray"]
+    batches = iter(loader)
+    assert len(batches) == 1
+    batch = next(batches)
+    assert (batch["u"].x.tolist(), batch["u"].batch_size, batch["i"].x.tolist()) == ([2], 1, [10, 11])
+
+
+def test_a_hook_that_would_never_be_called_is_refused(ours, data):
+    with pytest.raises(TypeError, match="never calls a subclass's filter_fn"):
+        type("Own", (ours.NeighborLoader,), {"filter_fn": id})(data, [1])

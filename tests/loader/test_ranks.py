@@ -90,3 +90,12 @@ def test_a_restarted_epoch_resumes_and_set_epoch_forgets_the_restart(workers):
     look(first, 2)
     first.set_epoch(1)
     assert seeds_of(first) == seeds_of(resumed)
+
+
+def test_the_last_batch_of_a_resumed_epoch_is_no_peek():
+    first, second = (bp.DistributedItemSampler(bp.ItemSet(12), 2, rank=0, world_size=2) for _ in range(2))
+    batches = iter(first)
+    next(batches), next(batches)
+    second.load_state_dict(first.state_dict())
+    next(iter(second))
+    assert len(list(second)) == 3

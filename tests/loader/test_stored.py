@@ -23,9 +23,9 @@ def test_what_the_first_release_saved_opens_and_gives_its_batch():
     assert plain(batch) == plain(saved["batch"])
     assert batch.node_features["x"].tolist() == [0, 1, 4, 5, 2, 3]
     assert saved["count"][:].tolist() == [0, 1, 2]
-    graph.add_edge_attribute("v", [0.0, 1, 1, 0])
-    for name, edges in (("w", [3, 0]), ("v", [2, 1])):
-        assert next(iter(sampler.sample_neighbor(graph, [1], prob_name=name))).edge_ids(0).tolist() == edges
+    assert next(iter(sampler.sample_neighbor(graph, [1], prob_name="w"))).edge_ids(0).tolist() == [3, 0]
+    with pytest.raises(ValueError, match="does not say in which order"):
+        graph.add_edge_attribute("v", [0.0, 1, 1, 0])
 
 
 def test_a_saved_graph_with_types_opens():

@@ -280,3 +280,10 @@ def test_batches_and_resuming_are_the_same_for_any_workers_and_threads(make_link
     assert plain(resumed) == epochs[1][1:]
     with pytest.raises(ValueError, match="items_by_type"):
         make_links(count=41).load_state_dict(loader.state_dict())
+
+
+def test_features_of_a_type_that_the_graph_lacks_are_refused(shop):
+    store = bp.BasicFeatureStore({("node", "items", "x"): torch.arange(20)})
+    pipe = bp.ItemSampler(bp.HeteroItemSet({"item": bp.ItemSet(4)}), 2).sample_neighbor(shop, [1])
+    with pytest.raises(KeyError, match="has the type 'items'; the graph has"):
+        next(iter(pipe.fetch_feature(store, {"items": ["x"]})))

@@ -67,6 +67,9 @@ class Loader:
     ) -> None:
         for name, value in others.items():
             self._check_other(name, value)
+        for name in ("filter_fn", "collate_fn"):
+            if hasattr(self, name):
+                raise TypeError(f"boltpipe.pyg never calls a subclass's {name}: use transform")
         self.data, self.transform, self.generator = data, transform, generator
         self.batch_size = _checks.integer("batch_size", batch_size, 1, _checks.MAX_BATCH)
         self.num_workers = _checks.integer("num_workers", num_workers, 0, _checks.MAX_PARALLEL)
@@ -117,7 +120,7 @@ class Loader:
         if self.num_workers:
             pipe = ThreadPool(pipe, self.num_workers)
         # Outside the threads: a transform that was written for PyG's processes need not be thread-safe.
-        return (self._finish(batch) for batch in pipe)
+        return _Batches((self._finish(batch) for batch in pipe), len(self))
 
     def __call__(self, index: Any) -> Any:
         """The batch of the inputs at `index`."""
@@ -129,6 +132,17 @@ class Loader:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+class _Batches(Iterator[Any]):
+    def __init__(self, batches: Iterator[Any], count: int) -> None:
+        self._batches, self._count = batches, count
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return self._count
 
 
 def _sample_batch(loader: Loader, batch: MiniBatch) -> Any:

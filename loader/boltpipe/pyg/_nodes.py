@@ -26,6 +26,7 @@ class NeighborLoader(Loader):
             name, nodes = named
         self._kind = self._subgraphs.node_type(name)
         count = self._subgraphs.counts[self._kind]
+        nodes = list(nodes) if isinstance(nodes, tuple) else nodes
         nodes = as_tensor("input_nodes", np.arange(count) if nodes is None else nodes)
         if nodes.dtype == torch.bool:
             if nodes.shape != (count,):

@@ -71,6 +71,7 @@ class Subgraphs:
             edges[own] = ends.astype(NODE_DTYPE)
             if weight_attr is not None:
                 weights[own] = store[weight_attr] if weight_attr in store else torch.ones(ends.shape[1])
+                weights[own] = weights[own][:, 0] if np.shape(weights[own])[1:] == (1,) else weights[own]
         if weight_attr is not None and not any(weight_attr in store for store in stores):
             raise ValueError(f"weight_attr is {weight_attr!r}, but no edges have that attribute")
         attributes = {weight_attr: weights} if weight_attr is not None else {}
@@ -87,6 +88,7 @@ class Subgraphs:
 
     def _fanouts(self, given: Any) -> list[list[int]]:
         """For each hop from the seeds outwards, a number for each edge type."""
+        given = given.tolist() if isinstance(given, np.ndarray | torch.Tensor) else given
         if not isinstance(given, NumNeighbors):
             if not isinstance(given, list | tuple | Mapping):
                 raise TypeError(f"num_neighbors must be a list with a number for each hop, not {given!r}")
@@ -107,10 +109,8 @@ class Subgraphs:
         """A copy of `data` with the neighbourhood of `seeds`, and its attributes by node and by edge type."""
         nodes, edges = self._in_one_call(key, seeds[0]) or self._hop_by_hop(key, seeds)
         batch = shallow_copy(data)
-        of_nodes = [store._mapping for store in batch.node_stores]
-        of_edges = [store._mapping for store in batch.edge_stores]
-        if (len(of_nodes), len(of_edges)) != (len(nodes), len(edges)):
-            raise ValueError("the data has other node or edge types than it had when the loader was made")
+        mappings = [store._mapping for store in self._stores(batch)]
+        of_nodes, of_edges = mappings[: len(nodes)], mappings[len(nodes) :]
         for held, (ids, counts) in zip(of_nodes, nodes, strict=True):
             held["n_id"], held["num_sampled_nodes"] = torch.from_numpy(ids), counts
             if "num_nodes" in held:
@@ -121,7 +121,7 @@ class Subgraphs:
 
         # Last, because the data's own `n_id` and `e_id` win over ours, as in PyG.
         if self.is_typed:
-            stores = data.node_stores + data.edge_stores
+            stores = self._stores(data)
             chosen = [ids for ids, _ in nodes] + [ids for _, ids, _ in edges]
             for attributes, store, ids, held in zip(
                 self._attributes, stores, chosen, of_nodes + of_edges, strict=True
@@ -131,6 +131,16 @@ class Subgraphs:
             self._attributes[0].select(data._store, nodes[0][0], edges[0][1], self._pinned, of_nodes[0])
             of_nodes[0].pop("batch", None)
         return batch, of_nodes, of_edges
+
+    def _stores(self, data: Any) -> list[Any]:
+        """By name, since a store that is deleted and set again moves to the end."""
+        if not self.is_typed:
+            return [data._store] * 2
+        known = data._node_store_dict | data._edge_store_dict
+        own = [known.pop(name, None) for name in self.node_types + self.edge_types]
+        if any(store is None for store in own) or any(map(len, known.values())):
+            raise ValueError("the data has other node or edge types than it had when the loader was made")
+        return own
 
     def _in_one_call(self, key: int, seeds: Ids) -> Sampled | None:
         """The same as `_hop_by_hop`, if the batch is small and plain."""
@@ -182,6 +192,8 @@ class Subgraphs:
 
 
 def _count(name: Any, store: Any) -> int:
+    if name is not None and store.num_nodes is None and not len(store):
+        return 0
     if store.num_nodes is None:
         raise ValueError(
             f"the number of nodes is unknown: set {f'data[{name!r}]' if name else 'data'}.num_nodes"
