@@ -82,14 +82,12 @@ class Schedule:
     def end_round(self) -> None:
         self.started = [benchmark for benchmark in self.started if benchmark.verdict is None]
 
-    def beyond(self, left: float) -> Iterator[Benchmark]:
-        """Those that the time left would not settle."""
+    def beyond(self, left: float) -> Iterator[tuple[Benchmark, float]]:
+        """Those that the time left would not settle, each with the seconds that it would need."""
         for benchmark in self.started:
-            if (
-                benchmark.finding
-                and benchmark.pairs_to_go * (benchmark.seconds + self.start_seconds) > 2 * left
-            ):
-                yield benchmark
+            seconds = benchmark.pairs_to_go * (benchmark.seconds + self.start_seconds)
+            if benchmark.finding and seconds > 2 * left:
+                yield benchmark, seconds
 
     def not_worth_it(self) -> Iterator[Benchmark]:
         """Of those that are only too noisy to be cleared, the dearest."""

@@ -142,8 +142,7 @@ class SuiteRun:
             self._round(alpha, report)
             report(schedule.started)
             schedule.end_round()
-            for benchmark in schedule.beyond(self._left()):
-                seconds = benchmark.pairs_to_go * (benchmark.seconds + schedule.start_seconds)
+            for benchmark, seconds in schedule.beyond(self._left()):
                 benchmark.cut_short(alpha, threshold, self._out_of_time("It", seconds))
             for benchmark in schedule.not_worth_it():
                 benchmark.give_up()
