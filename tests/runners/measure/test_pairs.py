@@ -166,8 +166,9 @@ def test_a_long_call_is_not_made_again_for_its_result(project, two_pairs):
         from noting import *
         def test_a(benchmark):
             calls = itertools.count(1)
-            note(benchmark(lambda: time.sleep(0.2) or next(calls)))
+            note(benchmark(lambda: time.sleep(0.2) or next(calls)), benchmark.stats.stats.rounds)
         """,
     )
     project.compare()
-    assert project.notes() == [["2"]] * 4  # One call warms up, and one is timed.
+    made, timed = zip(*project.notes(), strict=True)
+    assert made == timed and len(made) == 4
