@@ -26,6 +26,11 @@ class Lease:
     def lapsed(self) -> bool:
         return time.monotonic() - self._renewed > self._seconds
 
+    @property
+    def is_unanswered(self) -> bool:
+        """A heartbeat is overdue."""
+        return time.monotonic() - self._renewed > 2 * self._wait
+
     def end(self, reason: str) -> None:
         self._reason = self._reason or reason
         self._over.set()

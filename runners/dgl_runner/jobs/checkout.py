@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from dgl_runner import system
-from dgl_runner.connection.client import Refused, Unavailable, persist
+from dgl_runner.connection.client import Refused, Unavailable
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.machine.git_cache import GitCache, GitError
 from dgl_runner.outputs import artifacts
@@ -48,18 +48,21 @@ def _unpack(job: Job, commits: Mapping[Path, str]) -> None:
 
 
 def _download(job: Job, call: Callable[[], None]) -> None:
-    """It outlasts a restart of the service. After a lease's time, another try at the job is a better bet."""
+    """It outlasts an outage. If the service renews the lease and still has no source, the attempt ends."""
     deadline = time.monotonic() + job.assignment.lease
 
     def once() -> None:
+        nonlocal deadline
         try:
             call()
         except Unavailable as error:
-            if time.monotonic() > deadline:
+            if job.lease.is_unanswered:
+                deadline = time.monotonic() + job.assignment.lease
+            elif time.monotonic() > deadline:
                 raise Refused(503, str(error)) from error
             raise
 
-    persist(once, job.pause)
+    job.download(once)
 
 
 def _clone(job: Job, place: Path, commits: Mapping[Path, str]) -> None:

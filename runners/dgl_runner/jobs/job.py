@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from dgl_runner import protocol, system
-from dgl_runner.connection.client import AttemptClient
+from dgl_runner.connection.client import AttemptClient, persist
 from dgl_runner.connection.lease import Lease
 from dgl_runner.connection.log import JobLog
 from dgl_runner.connection.masking import Masker
@@ -54,6 +54,7 @@ class Job:
     gpus: list[Gpu]
     met_full_disk: bool = field(init=False, default=False)
     _processes: Processes | None = field(init=False, default=None)
+    _awaits_service: bool = field(init=False, default=False)
     _disk_seen: float = field(init=False, default=0)
     _started: float = field(init=False, default_factory=time.monotonic)
 
@@ -89,18 +90,31 @@ class Job:
         self.check_wanted()
         if time.monotonic() - self._disk_seen > _DISK_INTERVAL:
             self.look_at_disk()
-        if self.lease.lapsed:
+        # The service may only be away, and renews every lease when it is back. But it may also have given the
+        # job to another runner, and one with secrets could then publish twice at once.
+        if self.lease.lapsed and self.assignment.secrets:
             seconds = duration(self.assignment.lease)
             raise JobEnded("abandoned", f"The runner could not reach the service for {seconds}.")
         if self.log.problem:
             assert self.log.problem.outcome != "succeeded"
             raise JobEnded(self.log.problem.outcome, self.log.problem.message)
         if self.age > self.assignment.timeout:
+            if self._awaits_service:
+                raise JobEnded("abandoned", "The service did not supply the job's files within its timeout.")
             raise JobEnded("timeout", f"The job timed out after {duration(self.assignment.timeout)}.")
 
-    def pause(self, seconds: float) -> None:
-        self.lease.pause(seconds)
-        self.check()
+    def download(self, call: Callable[[], None]) -> None:
+        """Repeat a call until the service answers. If it did not at first, the time is not the job's."""
+
+        def pause(seconds: float) -> None:
+            self._awaits_service = True
+            self.lease.pause(seconds)
+            self.check()
+
+        began = time.monotonic()
+        persist(call, pause)
+        if self._awaits_service:
+            self._started, self._awaits_service = self._started + time.monotonic() - began, False
 
     def run(self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> int:
         """Run a command with its output in the log, and give its exit code."""

@@ -102,7 +102,7 @@ def _receive(job: Job, artifact_id: int, workspace: Path) -> None:
     archive = job.folder / "received.tar.gz"
     job.log.note("Unpacking the artifacts of an earlier stage")
     try:
-        persist(functools.partial(job.client.download_artifacts, artifact_id, archive, job.check), job.pause)
+        job.download(functools.partial(job.client.download_artifacts, artifact_id, archive, job.check))
         artifacts.unpack(archive, workspace, job.check)
     except (Refused, PathError) as error:
         raise JobEnded("error", f"The artifacts of an earlier stage cannot be used: {error}") from error
