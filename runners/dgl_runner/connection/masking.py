@@ -37,17 +37,17 @@ class Masker:
     """Takes a stream in any pieces, and gives what it would give for the whole."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._needles = {spelling for secret in secrets for spelling in _spellings(secret)}
+        self.spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
         self._held = b""
         self._masked = 0
         """How much of `_held` belongs to a secret whose mask is out already."""
 
     def feed(self, data: bytes) -> bytes:
         """All but an end that may be the start of a secret."""
-        if not self._needles:
+        if not self.spellings:
             return data
         data = self._held + data
-        cut = min(_start_of_unfinished(data, needle) for needle in self._needles)
+        cut = min(_start_of_unfinished(data, needle) for needle in self.spellings)
         output, done = self._mask(data, self._masked, cut)
         self._held, self._masked = data[cut:], max(0, done - cut)
         return output
@@ -59,7 +59,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         """A whole text, apart from the stream."""
-        if not self._needles:
+        if not self.spellings:
             return text
         data = text.encode(errors="replace")
         return self._mask(data, 0, len(data))[0].decode(errors="replace")
@@ -67,7 +67,7 @@ class Masker:
     def _mask(self, data: bytes, done: int, cut: int) -> tuple[bytes, int]:
         """`data[done:cut]` with its masks, and where the last one ends. Secrets that overlap share a mask."""
         pieces = []
-        for start, end in sorted(span for needle in self._needles for span in _spans(data, needle, cut)):
+        for start, end in sorted(span for needle in self.spellings for span in _spans(data, needle, cut)):
             if start >= done:
                 pieces += [data[done:start], MASK]
             done = max(done, end)

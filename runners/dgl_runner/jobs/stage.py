@@ -120,9 +120,12 @@ def _hand_over(job: Job, work: StageWork, workspace: Path) -> list[str]:
         job.check_wanted()
 
     try:
-        if entries := artifacts.pack(workspace, work.artifacts, archive, job.log.note, job.check_wanted):
+        secrets = job.masker.spellings
+        if entries := artifacts.pack(
+            workspace, work.artifacts, archive, job.log.note, job.check_wanted, secrets
+        ):
             job.log.note(f"Uploading artifacts: {entries:,} entries, {archive.stat().st_size:,} bytes")
             persist(functools.partial(job.client.upload_artifacts, archive, job.check_wanted), pause)
     except (PathError, Refused) as error:
-        return [f"The artifacts were not kept: {error}"]
+        return [job.masker.text(f"The artifacts were not kept: {error}")]
     return []

@@ -7,10 +7,11 @@ import stat
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 
 from dgl_runner import protocol, system
+from dgl_runner.outputs.leaks import LeakSearch
 from dgl_runner.workspace import paths
 from dgl_runner.workspace.paths import PathError
 from dgl_runner.workspace.removal import remove
@@ -28,8 +29,10 @@ def pack(
     archive: Path,
     note: Callable[[str], None],
     check: Callable[[], None],
+    secrets: Collection[bytes] = (),
 ) -> int:
     """Write what `patterns` match to `archive`, and count the entries. Raises `PathError`."""
+    leaks = LeakSearch(secrets, check)
     names: set[str] = set()
     unpacked = 0
 
@@ -51,8 +54,12 @@ def pack(
             names.add(name)
             unpacked += entry.size
             _check_totals(len(names), unpacked)
+            if leaks.is_in(os.fsencode(name)) or leaks.is_in(os.fsencode(entry.linkname)):
+                raise PathError(f'"{name}" has a secret in its name, or in where it leads.')
             if entry.isreg():
                 with _CheckedFile(path, check_progress) as file:
+                    if leaks.is_in_file(path):
+                        raise PathError(f'"{name}" holds a secret, or a line of one.')
                     tar.addfile(entry, file)
             else:
                 tar.addfile(entry)

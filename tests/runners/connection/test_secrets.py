@@ -82,3 +82,17 @@ sys.stdout.write(key[:7])
     assert attempt.output == ["https://***@host 17 False", "hunter2"]
     assert (case.name, case.message) == ("t[***]", "x" * 990 + "***\n***")
     assert "[dgl-runner] The secret OTHER is not given to this build." in attempt.text
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("env > out/env.txt", '"out/env.txt" holds a secret, or a line of one.'),
+        ('touch "out/$KEY.log"', '"out/***.log" has a secret in its name, or in where it leads.'),
+    ],
+)
+def test_no_artifact_is_uploaded_if_one_has_a_secret(served, command, words):
+    attempt = served.stage("mkdir out; touch out/a", command, artifacts=["out"], secrets={"KEY": "hunter2-x"})
+    result = attempt.wait()
+    assert (result.outcome, result.message) == ("failed", f"The artifacts were not kept: {words}")
+    assert (attempt.artifacts, "hunter2" in attempt.text) == (None, False)

@@ -1,12 +1,16 @@
+import base64
+import gzip
 import io
 import os
 import random
 import tarfile
+import zipfile
 
 import pytest
 
 from dgl_runner import protocol
-from dgl_runner.outputs import artifacts
+from dgl_runner.connection.masking import Masker
+from dgl_runner.outputs import artifacts, leaks
 from dgl_runner.workspace.paths import PathError
 
 
@@ -19,9 +23,9 @@ def folders(tmp_path):
     return made
 
 
-def pack(workspace, *patterns):
+def pack(workspace, *patterns, secrets=()):
     archive, notes = workspace.parent / "a.tar.gz", []
-    artifacts.pack(workspace, patterns, archive, notes.append, lambda: None)
+    artifacts.pack(workspace, patterns, archive, notes.append, lambda: None, Masker(secrets).spellings)
     return archive, notes
 
 
@@ -145,3 +149,55 @@ def test_limits(folders, monkeypatch, module, limit, words):
     monkeypatch.setattr(module, limit, 1)
     with pytest.raises(PathError, match=f"over the limit .* {words}"):
         pack(folders[0], "*")
+
+
+SECRET = "hunter2/hunter2 é"
+
+
+def zipped(*contents):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for number, content in enumerate(contents):
+            archive.writestr(str(number), content)
+    return file.getvalue()
+
+
+FORMS = {
+    "plain": lambda text: text.encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "base64": lambda text: base64.b64encode(text.encode()),
+    "gzip": lambda text: gzip.compress(text.encode() * 9),
+    "gzip cut short": lambda text: gzip.compress(text.encode() * 9)[:-10],
+    "zip": lambda text: zipped("", text * 9),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_with_a_secret_is_refused_and_one_without_is_kept(folders, form):
+    (folders[0] / "clean").write_bytes(FORMS[form](f"user:{SECRET[:5]}\n"))
+    (folders[0] / "leak").write_bytes(FORMS[form](f"user:{SECRET}\n"))
+    assert names(pack(folders[0], "clean", secrets=[SECRET])[0]) == ["clean"]
+    with pytest.raises(PathError, match='"leak" holds a secret'):
+        pack(folders[0], "*", secrets=[SECRET])
+
+
+def test_a_secret_is_found_wherever_a_read_ends(folders, monkeypatch):
+    monkeypatch.setattr(leaks, "_PIECE_BYTES", 7)
+    for offset in range(8):
+        (folders[0] / "leak").write_bytes(bytes(100 + offset) + SECRET.encode("utf-16-le"))
+        with pytest.raises(PathError, match="holds a secret"):
+            pack(folders[0], "leak", secrets=[SECRET])
+
+
+@pytest.mark.parametrize("pattern", ["hunter2", "link"])
+def test_a_secret_in_a_path_or_a_link_is_refused(folders, pattern):
+    (folders[0] / SECRET).mkdir(parents=True)
+    (folders[0] / "link").symlink_to(SECRET)
+    with pytest.raises(PathError, match="has a secret in its name"):
+        pack(folders[0], pattern, secrets=[SECRET])
+
+
+def test_the_search_for_secrets_has_a_limit(folders, monkeypatch):
+    monkeypatch.setattr(leaks, "MAX_SEARCHED_BYTES", 1000)
+    (folders[0] / "small.gz").write_bytes(gzip.compress(bytes(2000)))
+    with pytest.raises(PathError, match=r"over the limit .* to search for secrets"):
+        pack(folders[0], "*", secrets=[SECRET])
