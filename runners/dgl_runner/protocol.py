@@ -143,6 +143,8 @@ class Source(_Wire):
     """The forge's public URL, to be set as the checkout's `origin`."""
     commit: str
     base_commit: str | None = None
+    default_branch: str | None = None
+    """What `origin/HEAD` stands for in the checkout."""
 
 
 class Environment(_Wire):

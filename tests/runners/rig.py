@@ -90,6 +90,14 @@ def need_bubblewrap():
         lacking("install bubblewrap, on a machine that allows user namespaces")
 
 
+def with_source(service, make, **fields):
+    """The attempt that `make` offers, with other values in its `Source`."""
+    with service._changed:  # No claim is answered meanwhile.
+        attempt = make()
+        attempt.assignment.source = attempt.assignment.source.model_copy(update=fields)
+    return attempt
+
+
 class Sleepers:
     """A job's processes, known by an argument, since in a sandbox they have other ids than outside."""
 

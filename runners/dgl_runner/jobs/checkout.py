@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from dgl_runner import system
 from dgl_runner.connection.client import Refused, Unavailable
@@ -65,14 +65,25 @@ def _download(job: Job, call: Callable[[], None]) -> None:
     job.download(once)
 
 
+def _may_borrow(job: Job) -> bool:
+    """Only a sandbox or a container keeps `job.scripts` read-only."""
+    work = job.assignment.work
+    if work.kind == "stage" and any(PurePath(pattern).parts[:1] == (".git",) for pattern in work.artifacts):
+        return False  # It must be whole wherever it goes.
+    environments = [work] if work.kind == "stage" else work.suites
+    return bool(job.host.machine.sandbox or (environments and all(each.image for each in environments)))
+
+
 def _clone(job: Job, place: Path, commits: Mapping[Path, str]) -> None:
     def download(known: Sequence[bytes], file: Path) -> None:
         _download(job, functools.partial(job.client.download_pack, known, file, job.check))
 
     def fill(cache: GitCache) -> None:
         refs = cache.update(list(commits.values()), download, job.folder)
+        if lent := job.scripts / "objects" if _may_borrow(job) else None:
+            cache.lend(lent)
         for folder, commit in commits.items():
-            cache.clone(folder, commit, refs, job.assignment.source.origin)
+            cache.clone(folder, commit, refs, job.assignment.source, lent)
 
     if place.exists():
         try:

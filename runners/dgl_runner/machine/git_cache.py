@@ -10,12 +10,13 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
 from dgl_runner import system
+from dgl_runner.protocol import Source
 from dgl_runner.text import clip_start
 from dgl_runner.workspace.removal import remove
 
@@ -84,7 +85,7 @@ class GitCache:
         return refs
 
     def _tidy(self) -> None:
-        """Each job copies all of the packs, so they are kept few. Each week, unused commits go."""
+        """Each job gets all of the packs, so they are kept few. Each week, unused commits go."""
         stamp = self._path / "collected"
         if time.time() - stamp.stat().st_mtime > _COLLECTING_INTERVAL:
             self._git(self._path, "repack", "--quiet", "-d", "-n", "-a")
@@ -92,17 +93,41 @@ class GitCache:
         elif len(list(self._packs.glob("*.pack"))) > _MOST_PACKS:
             self._git(self._path, "repack", "--quiet", "-d", "-n", "--geometric=2")
 
-    def clone(self, folder: Path, commit: str, refs: Refs, origin: str) -> None:
+    def lend(self, objects: Path) -> None:
+        """Make a folder of objects that costs no room, and outlasts a repack or the cache's removal.
+
+        Whoever may write there can change the cache.
+        """
+        remove(objects)
+        (packs := objects / "pack").mkdir(parents=True)
+        for path in self._pack_files():
+            try:
+                (packs / path.name).hardlink_to(path)
+            except OSError:  # Not every file system has them.
+                system.copy_file(path, packs / path.name)
+            (packs / path.name).chmod(0o444)  # A container may have another user.
+
+    def _pack_files(self) -> Iterator[Path]:
+        for path in (*self._packs.glob("*.pack"), *self._packs.glob("*.idx")):
+            self._check()
+            yield path
+
+    def clone(self, folder: Path, commit: str, refs: Refs, source: Source, lent: Path | None) -> None:
+        """With the objects in `lent`, or else with copies."""
         remove(folder)
         self._init(folder, commit)
         clone = folder / ".git"
-        for path in (*self._packs.glob("*.pack"), *self._packs.glob("*.idx")):
-            self._check()
-            # Through a hard link, a job could rewrite the cache's objects.
-            system.copy_file(path, clone / "objects/pack" / path.name)
+        if lent:
+            (clone / "objects/info/alternates").write_bytes(bytes(lent) + b"\n")
+        else:
+            for path in self._pack_files():
+                system.copy_file(path, clone / "objects/pack" / path.name)
         remote = {re.sub(b"^refs/heads/", b"refs/remotes/origin/", name): sha for name, sha in refs.items()}
         _write_refs(clone, remote)
-        url = origin.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        if (default := f"refs/remotes/origin/{source.default_branch or ''}".encode()) in remote:
+            (clone / "refs/remotes/origin").mkdir(parents=True)
+            (clone / "refs/remotes/origin/HEAD").write_bytes(b"ref: %b\n" % default)
+        url = source.origin.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
         with (clone / "config").open("a", encoding="utf-8", newline="\n") as config:
             config.write(f'[core]\n\tlongpaths = true\n[remote "origin"]\n\turl = "{url}"\n')
             config.write("\tfetch = +refs/heads/*:refs/remotes/origin/*\n")

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.runners.fake_service import DROP, refusal
+from tests.runners.rig import with_source
 
 
 def test_the_pinned_commit_is_tested_after_its_branch_has_moved(served):
@@ -23,6 +24,13 @@ def test_the_pinned_commit_is_tested_after_its_branch_has_moved(served):
     )
     assert attempt.wait().outcome == "succeeded"
     assert attempt.output == ["pinned", pinned, moved, "v1", "2", "https://forge.example/lab/tool.git"]
+
+
+@pytest.mark.parametrize(("default", "found"), [("main", ["origin/main"]), ("gone", []), (None, [])])
+def test_origin_head_is_the_default_branch(served, default, found):
+    command = "git symbolic-ref --quiet --short refs/remotes/origin/HEAD || true"
+    attempt = with_source(served, lambda: served.stage(command), default_branch=default)
+    assert (attempt.wait().outcome, attempt.output) == ("succeeded", found)
 
 
 def test_odd_names_of_refs_stay_as_they_are(served):
@@ -141,7 +149,7 @@ def test_each_job_has_a_fresh_folder_which_goes_with_its_read_only_files(served,
 
 
 def test_a_job_cannot_reach_the_caches_objects_through_its_own(served):
-    attempt = served.stage("find .git/objects -type f -links +1")
+    attempt = served.stage("find .. -name '*.pack' -links +1", "ls .git/objects/pack/*.pack >/dev/null")
     assert (attempt.wait().outcome, attempt.output) == ("succeeded", [])
 
 
