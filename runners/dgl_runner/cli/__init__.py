@@ -15,7 +15,7 @@ from dgl_runner.cli import doctor, options
 from dgl_runner.cli.token import TokenError, take_token
 from dgl_runner.connection.client import Refused
 from dgl_runner.isolation import bubblewrap
-from dgl_runner.machine import hardware
+from dgl_runner.machine import hardware, nearby_service
 from dgl_runner.machine.cache_store import CacheStore
 from dgl_runner.machine.host import Host, Network, Use, survey
 from dgl_runner.machine.work_dir import WorkDir, WorkDirError
@@ -65,12 +65,17 @@ def _start(
     sandbox: options.Sandbox = Use.AUTO,
     docker: options.Docker = Use.AUTO,
     network: Annotated[
-        Network, typer.Option(case_sensitive=False, help="The jobs that reach the network.")
-    ] = Network.ALL,
+        Network | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Who reaches the network. Default: public, which keeps untrusted jobs to public addresses.",
+        ),
+    ] = None,
     mount: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="DIR", help="A folder that jobs see, and trusted ones write unless it is DIR:ro."
+            metavar="DIR",
+            help="A folder that trusted jobs read. DIR:rw: they write too. DIR:public: all jobs read it.",
         ),
     ] = None,
     hide: Annotated[
@@ -85,20 +90,25 @@ def _start(
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("dgl_runner").setLevel(logging.INFO)
     url, labels = options.checked_url(url), options.checked_labels(labels)
-    mounts, floor = options.checked_mounts(mount), options.checked_size(min_free)
+    hidden = [path.absolute() for path in (work_dir, token_file, *(hide or ())) if path]
+    mounts, floor = options.checked_mounts(mount, hidden), options.checked_size(min_free)
     if name is not None and not 1 <= len(name.strip()) <= 200:
         raise typer.BadParameter("A name has 1 to 200 characters.", param_hint="--name")
-    hidden = [path.absolute() for path in (work_dir, token_file, *(hide or ())) if path]
     with _failing_plainly():
         machine = survey(python, options.checked_variables(pass_env), sandbox, docker)
         machine.check_labels(labels)
         if machine.sandbox is None:
             absence = f"There is no sandbox. {machine.absences['sandbox']}"
-            if network != Network.ALL or hide:
+            if network not in (None, Network.ALL) or hide:
                 raise SetupError(f"{'--hide' if hide else '--network'} cannot be enforced. {absence}")
+            places = [work_dir, *(path.parent for path in hidden), *(each.path for each in mounts)]
+            if sandbox == Use.AUTO and (sign := nearby_service.find(places)):
+                raise SetupError(f"{absence} {doctor.within_reach(sign)}")
             _log.warning("%s %s", absence, doctor.NO_SANDBOX)
         folder = WorkDir(work_dir)
-        host = Host(url, folder, CacheStore(folder.path), machine, mounts, hidden, network, floor)
+        host = Host(
+            url, folder, CacheStore(folder.path), machine, mounts, hidden, network or Network.PUBLIC, floor
+        )
         hello = protocol.Hello(
             protocol=protocol.VERSION,
             name=name.strip() if name else folder.default_name(),

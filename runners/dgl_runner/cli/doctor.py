@@ -1,12 +1,16 @@
 """`dgl-runner doctor`: what this machine offers, and what follows from what it lacks."""
 
+import functools
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dgl_runner.machine import disk, hardware
+from dgl_runner.isolation import public_network
+from dgl_runner.isolation.access import Access, Unusable
+from dgl_runner.machine import disk, hardware, nearby_service
 from dgl_runner.machine.host import Machine
 from dgl_runner.text import show_size
 
@@ -14,6 +18,27 @@ NO_SANDBOX = (
     "Jobs can do all that the runner's user can, which includes reading its token. "
     "Untrusted jobs come only with a token made with --untrusted, or a single-use one."
 )
+
+
+def within_reach(sign: str) -> str:
+    return (
+        f"A job could read a service's settings or data: {sign}. Set up bubblewrap, or start the runner as "
+        "another user or on another machine. To accept the risk, pass --sandbox off."
+    )
+
+
+def _network(machine: Machine) -> str:
+    if machine.sandbox is None:
+        return "Without a sandbox, any job that has no `image` reaches all that this machine does."
+    with tempfile.TemporaryDirectory(prefix="dgl-sandbox-") as name:
+        execute = functools.partial(
+            machine.sandbox.try_out, Access(Path(name), [], Path(name), network=False)
+        )
+        try:
+            with public_network.proxy(sys.executable, Path(name), execute):
+                return "By default, untrusted jobs reach only public addresses, through the runner's proxy."
+        except Unusable as error:
+            return f"By default, untrusted jobs have none. {error}"
 
 
 def findings(machine: Machine, work_dir: Path, min_free: int) -> Iterator[tuple[str, str]]:
@@ -29,15 +54,15 @@ def findings(machine: Machine, work_dir: Path, min_free: int) -> Iterator[tuple[
         yield "GPUs", f"none. {machine.absences['gpu']}"
     if machine.sandbox:
         yield "Sandbox", "bubblewrap. Jobs cannot see the runner's files or processes, and may be untrusted."
-        yield (
-            "",
-            "It limits neither memory nor CPU, and jobs reach the network unless --network says otherwise.",
-        )
+        yield "", "It limits neither memory nor CPU."
         if sys.platform == "linux" and os.getuid() == 0:
             yield "", "The runner is root. A user of its own would be a second wall."
     else:
         yield "Sandbox", f"none. {machine.absences['sandbox']}"
         yield "", NO_SANDBOX
+        if sign := nearby_service.find([work_dir, work_dir.absolute().parent]):
+            yield "", within_reach(sign)
+    yield "Network", _network(machine)
     if machine.docker:
         yield "Docker", f"{machine.docker.version}. It takes jobs with `image`."
     else:

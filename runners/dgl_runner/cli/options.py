@@ -1,6 +1,8 @@
 """The options of the `dgl-runner` command, and their checks."""
 
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from dgl_runner import protocol, system
+from dgl_runner.isolation import service_files
 from dgl_runner.isolation.access import Mount
 from dgl_runner.machine.host import Use
 from dgl_runner.text import parse_size
@@ -38,6 +41,8 @@ MinFree = Annotated[
     ),
 ]
 DEFAULT_MIN_FREE = "1GB"
+
+_MOUNT_WORDS = re.compile(r"(:(ro|rw|public|unsearched))+\Z", re.IGNORECASE)
 
 
 def checked_url(text: str) -> str:
@@ -86,13 +91,32 @@ def checked_size(text: str) -> int:
         raise typer.BadParameter(f"{text!r}: {error}.", param_hint="--min-free") from None
 
 
-def checked_mounts(options: list[str] | None) -> list[Mount]:
-    mounts = []
-    for option in options or []:
-        path = Path(os.path.abspath(Path(option.removesuffix(":ro")).expanduser()))  # noqa: PTH100
-        if not option.removesuffix(":ro") or not path.exists() or path == path.parent:
+def checked_mounts(options: list[str] | None, hidden: Sequence[Path]) -> list[Mount]:
+    mounts = [_mount(option) for option in options or []]
+    closed = [mount.path for mount in mounts if not mount.public]
+    for mount in mounts:
+        try:
+            if mount.public and mount.searched:
+                service_files.search(mount.path, [*hidden, *closed], lambda: None)
+        except service_files.TooLarge as error:
             raise typer.BadParameter(
-                f"{option!r} is not a folder or file below the root.", param_hint="--mount"
-            )
-        mounts.append(Mount(path, writable=not option.endswith(":ro")))
+                f"{mount.path} {error}, too many to search for a service's files before each untrusted job. "
+                "If it will never hold any, add :unsearched.",
+                param_hint="--mount",
+            ) from None
     return mounts
+
+
+def _mount(option: str) -> Mount:
+    name = _MOUNT_WORDS.sub("", option)
+    words = set(option[len(name) :].lower().split(":"))
+    path = Path(os.path.abspath(Path(name).expanduser()))  # noqa: PTH100
+    if not name or not path.exists() or path == path.parent:
+        fault = "is not a folder or file below the root, followed at most by :ro, :rw, :public or :unsearched"
+    elif {"ro", "rw"} <= words:
+        fault = "has both :ro and :rw"
+    elif "unsearched" in words and "public" not in words:
+        fault = "has :unsearched without :public"
+    else:
+        return Mount(path, "rw" in words, "public" in words, "unsearched" not in words)
+    raise typer.BadParameter(f"{option!r} {fault}.", param_hint="--mount")

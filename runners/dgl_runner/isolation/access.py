@@ -13,6 +13,10 @@ class Unusable(Exception):
 class Mount:
     path: Path
     writable: bool = False
+    public: bool = False
+    """Untrusted jobs see it too, read-only."""
+    searched: bool = True
+    """For the service's files, before each of them."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Access:
     """To be covered wherever a visible folder holds them."""
     gpus: Sequence[str] = ()
     network: bool = True
+    """All of the machine's. Without it the job has a loopback of its own, and nothing else."""
 
     @property
     def home(self) -> Path:

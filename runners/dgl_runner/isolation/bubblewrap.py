@@ -2,12 +2,13 @@
 
 import functools
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ NAME = "bubblewrap"
 _APART = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1")
 _PRIVATE_FOLDERS = (Path("/tmp"), Path("/var/tmp"))
 _SEARCH_PERIOD = 2
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class _Layer(NamedTuple):
@@ -35,39 +37,43 @@ class Bubblewrap:
         program = shutil.which("bwrap")
         if program is None:
             raise Unusable("bubblewrap is not installed: there is no `bwrap` on PATH.")
-        self._program = program
-        self._tools = view.tools(python, variables)
+        self._program, self._variables = program, variables
+        self.tools = view.tools(python, variables)
         home = Path(variables.get("HOME", ""))
         taken = (*view.SYSTEM, Path("/dev"), Path("/proc"))
         fits = home.is_absolute() and len(home.parts) > 1 and not any(map(home.is_relative_to, taken))
         # At its usual path, where Python looks for what `pip install --user` has installed.
         self.home = home if fits else Path("/home/job")
-        self._try(python, variables)
-
-    def _try(self, python: str, variables: Mapping[str, str]) -> None:
         with tempfile.TemporaryDirectory(prefix="dgl-sandbox-") as name:
-            access = Access(Path(name), [], Path(name))
-            access.home.mkdir()
-            access.tmp.mkdir()
-            argv = [*self.wrapper(access), python, "-c", ""]
-            done = subprocess.run(
-                argv, env=variables, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-            )
-        if done.returncode:
-            cause = done.stderr.strip()[-500:] or f"exit code {done.returncode}"
-            raise Unusable(f"bubblewrap does not work here: {cause}")
+            code, output = self.try_out(Access(Path(name), [], Path(name)), [python, "-c", ""])
+        if code:
+            cause = output.strip()[-500:] or f"exit code {code}"
+            raise Unusable(f"bubblewrap does not work here: {cause}{_apparmor_advice(program)}")
+
+    def try_out(self, access: Access, argv: Sequence[str]) -> tuple[int, str]:
+        """Run one of the runner's own commands, and give its exit code and errors."""
+        access.home.mkdir()
+        access.tmp.mkdir()
+        done = subprocess.run(
+            [*self.wrapper(access), *argv],
+            env=self._variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+        return done.returncode, done.stderr
 
     def wrapper(self, access: Access) -> list[str]:
         """What to put before a command. The thread that starts it must outlive it."""
         layers = dict.fromkeys(_PRIVATE_FOLDERS, _Layer("--bind", access.tmp))
         layers[self.home] = _Layer("--bind", access.home)
         resolver = Path("/etc/resolv.conf").resolve()
-        shown = [Mount(path) for path in (*view.SYSTEM, resolver, *self._tools) if path.exists()]
+        shown = [Mount(path) for path in (*view.SYSTEM, resolver, *self.tools) if path.exists()]
         _show(
             layers,
             [*shown, *access.granted, *(Mount(path, True) for path in access.own), Mount(access.scripts)],
         )
-        searched = [*self._tools, *(mount.path for mount in access.granted)]
+        searched = [*self.tools, *(mount.path for mount in access.granted)]
         _cover(layers, [*access.hidden, *_private(tuple(searched), time.monotonic() // _SEARCH_PERIOD)])
         argv = [self._program, *_APART, *(["--share-net"] if access.network else [])]
         argv += ["--proc", "/proc", "--dev", "/dev"]
@@ -79,6 +85,17 @@ class Bubblewrap:
         for target in [*(target for target, layer in layers.items() if layer.source is None), Path("/")]:
             argv += ["--remount-ro", str(target)]
         return [*argv, "--chdir", "/", "--"]
+
+
+def _apparmor_advice(program: str) -> str:
+    if not os.access(_APPARMOR_SWITCH, os.R_OK) or _APPARMOR_SWITCH.read_text().strip() != "1":
+        return ""
+    profile = f"abi <abi/4.0>, profile bwrap {os.path.realpath(program)} flags=(unconfined) {{ userns, }}"
+    return (
+        "\nAppArmor gives user namespaces only to programs whose profile allows them. To add one, as root:\n"
+        f"  echo {shlex.quote(profile)} > /etc/apparmor.d/bwrap\n"
+        "  apparmor_parser --replace /etc/apparmor.d/bwrap\n"
+    )
 
 
 @functools.lru_cache(1)

@@ -7,12 +7,14 @@ import io
 import json
 import logging
 import os
+import re
 import shutil
 import socket
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dgl_runner.isolation import view
 from dgl_runner.isolation.access import Access, Unusable
@@ -29,6 +31,17 @@ _log = logging.getLogger(__name__)
 
 class DockerError(Exception):
     pass
+
+
+class Image(NamedTuple):
+    variables: dict[str, str]
+    is_from_registry: bool
+    """It was pulled or pushed under this name."""
+
+
+def _repository(image: str) -> str:
+    """Without its tag or digest, and in the short form that the engine uses for Docker Hub."""
+    return re.sub(r"^((index\.)?docker\.io/)?(library/)?|(:[^/@]*)?(@.*)?$", "", image)
 
 
 def _mount(*fields: str) -> str:
@@ -85,14 +98,18 @@ class Docker:
             raise DockerError(done.stderr.strip()[-500:] or f"exit code {done.returncode}")
         return done.stdout.strip()
 
-    def variables_of(self, image: str) -> dict[str, str] | None:
-        """None if the engine lacks the image."""
+    def inspect(self, image: str) -> Image | None:
+        """None if the engine lacks it."""
+        fields = "--format=[{{json .Config.Env}}, {{json .RepoDigests}}]"
         try:
-            listed = json.loads(self._ask("image", "inspect", "--format={{json .Config.Env}}", image))
+            variables, digests = json.loads(self._ask("image", "inspect", fields, image))
         except DockerError:
             return None
-        entries = (entry.partition("=") for entry in listed or ())
-        return {"PATH": _DEFAULT_PATH} | {name: value for name, _, value in entries}
+        entries = (entry.partition("=") for entry in variables or ())
+        return Image(
+            {"PATH": _DEFAULT_PATH} | {name: value for name, _, value in entries},
+            _repository(image) in map(_repository, digests or ()),
+        )
 
     def prepare(self, access: Access, environment: Environment, lent: Mapping[Path, Path]) -> list[str]:
         """The start of a command that runs the job's container; the arguments of its `sh` follow.

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import stat
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import dgl_runner
+from dgl_runner.isolation import service_files
 from dgl_runner.isolation.access import Unusable
 
 SYSTEM = tuple(
@@ -19,7 +19,6 @@ SYSTEM = tuple(
 
 _LISTS_OF_PATHS = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _ASK_PYTHON = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix, *sys.path]))"
-_SERVICE_FILES = re.compile(r"dgl-bot.*\.y.*ml|\.env", re.DOTALL)
 
 
 def tools(python: str, variables: Mapping[str, str]) -> list[Path]:
@@ -66,24 +65,7 @@ def private(shown: Iterable[Path]) -> Iterator[Path]:
     )
     yield from _not_for_everyone("/etc")
     for folder in {os.path.realpath(folder) for folder in shown}:
-        yield from _the_services(folder)
-
-
-def _the_services(folder: str) -> Iterator[Path]:
-    """Its settings and its data folder. Without `Path.glob`, which takes ten times as long for each job."""
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with contextlib.suppress(OSError):  # one odd link must not end the search
-                if _SERVICE_FILES.fullmatch(entry.name) or (
-                    entry.is_dir() and _holds_service_data(entry.path)
-                ):
-                    yield Path(entry)
-
-
-def _holds_service_data(folder: str) -> bool:
-    return os.access(f"{folder}/dgl-bot.db", os.F_OK) or (
-        os.access(f"{folder}/mirrors", os.F_OK) and any(Path(folder).glob("mirrors/*/*.git"))
-    )
+        yield from service_files.directly_in(folder)
 
 
 def _not_for_everyone(folder: str) -> Iterator[Path]:

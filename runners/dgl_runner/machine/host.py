@@ -27,6 +27,8 @@ class Use(StrEnum):
 
 
 class Network(StrEnum):
+    PUBLIC = "public"
+    """All for trusted jobs, and public addresses for the others."""
     ALL = "all"
     TRUSTED = "trusted"
     NONE = "none"

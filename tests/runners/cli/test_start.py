@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -51,11 +52,12 @@ def test_the_idle_timeout_holds_while_the_service_is_away(silent_service, start_
 
 def test_doctor_names_what_is_missing_and_what_follows(tmp_path):
     command = [sys.executable, "-m", "dgl_runner", "doctor", "--min-free", "900TB"]
-    said = subprocess.check_output(command, env={"PATH": str(tmp_path)}, text=True)
+    said = subprocess.check_output(command, env=os.environ | {"PATH": str(tmp_path)}, text=True)
     assert "Git      none. The source comes as an archive" in said
     assert "GPUs     none. There is no `nvidia-smi` on PATH." in said
     assert "Sandbox  none. bubblewrap is not installed" in said
     assert "which includes reading its token" in said
+    assert "Network  Without a sandbox, any job that has no `image` reaches all" in said
     assert "Docker   none. There is no `docker` on PATH." in said
     assert "It would take no jobs." in said
 
@@ -79,6 +81,10 @@ def test_one_runner_per_work_folder(service, start_runner, tmp_path):
         (["--labels", "cpu,gpu"], "The label gpu needs a GPU."),
         (["--labels", "win64"], "The label win64 needs Windows."),
         (["--network", "none"], "--network cannot be enforced."),
+        (["--network", "public"], "--network cannot be enforced."),
+        (["--mount", "/usr:wr"], "is not a folder or file below the root, followed at most by :ro"),
+        (["--mount", "/usr:ro:RW"], "has both :ro and :rw"),
+        (["--mount", "/usr:unsearched"], "has :unsearched without :public"),
         (["--min-free", "lots"], "expected a size"),
         (["--python", "/no/python"], "/no/python does not exist"),
     ],

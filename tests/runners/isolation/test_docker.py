@@ -7,6 +7,7 @@ import pytest
 
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Cache
 from tests.runners.fake_service import TOKEN, until
+from tests.runners.isolation import own_network
 from tests.runners.rig import Sleepers
 from tests.support.prerequisites import lacking
 
@@ -37,7 +38,9 @@ def granted(tmp_path_factory):
 @pytest.fixture(scope="module")
 def served(serve, granted):
     variables = {"PASSED": "yes", "PRIVATE": "no"}
-    return serve("--docker=on", "--mount", granted, "--pass-env", "PASSED", variables=variables)
+    return serve(
+        "--docker=on", "--mount", f"{granted}:rw:public", "--pass-env", "PASSED", variables=variables
+    )
 
 
 def test_a_stage_runs_in_its_image(served):
@@ -102,11 +105,25 @@ def test_what_is_hidden_stays_so_inside_a_mount(service, start_runner, tmp_path)
     }.items():
         (shown / name).parent.mkdir(parents=True, exist_ok=True)
         (shown / name).write_text(text)
-    options = ["--mount", shown, "--hide", shown / "keys", "--token-file", shown / "token", "--sandbox=on"]
-    start_runner("--docker=on", *options, work_dir=shown / "work")
+    options = ["--mount", f"{shown}:public", "--hide", shown / "keys", "--token-file", shown / "token"]
+    start_runner("--docker=on", "--sandbox=on", *options, work_dir=shown / "work")
     search = f"grep -rsh -e private -e public -e {TOKEN} --exclude-dir=scripts --exclude-dir=.git {shown}"
     attempt = service.stage(f"{search} || true", "cat README", image=IMAGE, trusted=False)
     assert (attempt.wait().outcome, attempt.output) == ("succeeded", ["public", "first"]), attempt.text
+
+
+def test_an_untrusted_job_reaches_only_public_addresses(tmp_path):
+    seen = own_network.observe(tmp_path, "--docker=on", image=IMAGE, user="1234:1234")
+    assert seen["untrusted"] == own_network.PUBLIC_ONLY
+
+
+def test_not_even_root_changes_the_packs_that_it_borrows(served):
+    change = 'for pack in ../scripts/objects/pack/*; do chmod 644 "$pack" || rm "$pack" || echo kept; done'
+    attempt = served.stage(
+        f"{{ {change}; }} 2>/dev/null | uniq", "ls .git/objects/pack", image=IMAGE, user="0"
+    )
+    assert (attempt.wait().outcome, attempt.output) == ("succeeded", ["kept"])
+    assert f"{IMAGE} was made on this machine" in attempt.text
 
 
 def test_cancelling_warns_and_then_ends_the_container(served, granted):

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from dgl_runner.isolation import view
+from dgl_runner.isolation import bubblewrap, view
+from dgl_runner.isolation.access import Unusable
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Cache
 from tests.runners.fake_service import TOKEN, until
 from tests.runners.rig import Sleepers, need_bubblewrap
@@ -23,6 +24,7 @@ def machine(tmp_path_factory):
         "granted/keys/id": "private",
         "granted/set": "public",
         "fixed/set": "public",
+        "also fixed/empty": "",
         "home/.ssh/id": "private",
         "elsewhere/file": "private",
     }
@@ -38,9 +40,11 @@ def sandboxed(serve, machine):
     options = ["--sandbox=on", "--network=trusted", "--token-file", machine / "bin/token"]
     options += [
         "--mount",
-        machine / "granted",
+        f"{machine}/granted:rw:public",
         "--mount",
-        f"{machine}/fixed:ro",
+        machine / "fixed",
+        "--mount",
+        f"{machine}/also fixed:ro",
         "--hide",
         machine / "granted/keys",
     ]
@@ -87,10 +91,11 @@ def test_a_job_writes_only_to_its_own_folders(sandboxed, machine, trusted):
         "../scripts",
         machine / "bin",
         machine / "fixed",
+        machine / "also fixed",
     ]
     own = [".", "/tmp", "/var/tmp", "/dev/shm", machine / "home"]
     name = f"written-{os.getpid()}-{trusted}"
-    attempts = [f"if touch {place}/{name} 2>/dev/null; then echo {place}; fi" for place in closed + own]
+    attempts = [f"if touch '{place}/{name}' 2>/dev/null; then echo {place}; fi" for place in closed + own]
     attempts += [
         f"touch {machine}/granted/{name} 2>/dev/null || true",
         "! mv ../scratch ../moved 2>/dev/null",
@@ -139,7 +144,7 @@ def _lose_the_service(service, attempt):
         ("until test -e $GRANTED/go; do sleep 0.05; done", {}, None, "succeeded"),
         ("trap 'exit 0' TERM; sleep 600 & wait", {"timeout": 4}, None, "timeout"),
         ("trap '' TERM; kill -9 1; sleep 600", {}, _cancel, None),
-        ("sleep 600", {"lease": 2}, _lose_the_service, "abandoned"),
+        ("sleep 600", {"lease": 2, "secrets": {"KEY": "hunter2"}}, _lose_the_service, "abandoned"),
     ],
 )
 def test_no_ending_leaves_a_process(sandboxed, machine, last, fields, end, outcome):
@@ -186,3 +191,17 @@ def test_links_that_lead_nowhere_hide_none_of_the_services_files_from_the_search
         (tmp_path / name).touch()
     found = {path.name for path in view.private([tmp_path]) if path.parent == tmp_path.resolve()}
     assert found == {".env", "dgl-bot-server.yml", "data", "other"}
+
+
+@pytest.mark.parametrize("switch", ["1\n", "0\n", None])
+def test_where_apparmor_forbids_user_namespaces_the_message_has_the_profile(tmp_path, monkeypatch, switch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    if switch:
+        (tmp_path / "switch").write_text(switch)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    with pytest.raises(Unusable, match="uid map: Permission denied") as raised:
+        bubblewrap.Bubblewrap(sys.executable, {})
+    profile = f"profile bwrap {tmp_path}/bwrap flags=(unconfined) {{ userns, }}"
+    assert (profile in str(raised.value)) == (switch == "1\n")

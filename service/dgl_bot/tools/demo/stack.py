@@ -93,6 +93,8 @@ def running(folder: Path, repository: Path, port: int | None) -> Iterator[Stack]
         extra = {
             "DGL_RUNNER_TOKEN": runner_token,
             "DGL_RUNNER_DOCKER": "off",
+            # It must start without bubblewrap too. Its jobs are our own code, and its service is thrown away.
+            "DGL_RUNNER_SANDBOX": os.environ.get("DGL_RUNNER_SANDBOX", "off"),
             "PYTEST_ADDOPTS": "-m 'not slow'",
         }
         start("runner", ["dgl_runner", "start", *options], extra)
