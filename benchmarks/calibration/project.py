@@ -52,6 +52,7 @@ def _asv_configuration() -> str:
             "repo": ".",
             "branches": ["main"],
             "environment_type": "virtualenv",
+            "pythons": [f"{sys.version_info.major}.{sys.version_info.minor}"],
             "benchmark_dir": "asv_suite",
             "env_dir": ".asv/env",
             "results_dir": ".asv/results",

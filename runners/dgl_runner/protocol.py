@@ -12,8 +12,8 @@ With the token of an `Assignment`, below `{ROOT}/attempts/{attempt_id}`:
     POST log?offset=N                          one zstd frame -> LogReceipt
     PUT  artifacts                             a .tar.gz -> 204
     GET  artifacts/{id}                        the .tar.gz of a stage that this one needs
-    POST interim                               Interim -> 204; sending it again is harmless
-    POST result                                Result -> 204; sending it again is harmless
+    POST interim                               Interim, in lines -> 204; sending it again is harmless
+    POST result                                Result, in lines -> 204; sending it again is harmless
     GET  source.tar.gz?commit=SHA              the files of a commit of the `Source`, for a runner without git
     POST source.pack                           the ids that the runner has, a line each -> `ID REF` lines, an
                                                empty one, and a git pack of all that it lacks. Before the
@@ -21,16 +21,15 @@ With the token of an `Assignment`, below `{ROOT}/attempts/{attempt_id}`:
 
 Every attempt route answers 410 once the attempt is over (cancelled, overrun, or its lease lapsed), and a
 waiting heartbeat answers so at once: the runner then ends the job's processes and sends nothing more.
-A refusal has the body `{"error": {"code": ..., "message": ...}}`. Both sides ignore fields that they do
-not know, so a field with a default can be added without a new `VERSION`. A field that a runner must not
-ignore belongs to a capability, and is set only for a runner whose `Hello` states it. Times are in seconds.
+`result_lines` describes the lines. A refusal has the body `{"error": {"code": ..., "message": ...}}`.
+Both sides ignore fields that they do not know, so a field with a default can be added without a new
+`VERSION`. A field that a runner must not ignore belongs to a capability, and is set only for a runner whose
+`Hello` states it. Times are in seconds.
 """
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_core import from_json
 
 from dgl_runner.suite_kinds import SUITE_KINDS, SuiteKind
 from dgl_runner.text import MAX_NAME_CHARS
@@ -43,7 +42,6 @@ MAX_LOG_CHUNK_BYTES = 4 * 2**20
 MAX_LOG_BYTES = 2**30
 MAX_ARTIFACT_BYTES = 2 * 2**30
 MAX_RESULT_BYTES = 128 * 2**20
-MAX_RESULT_VALUES = 10_000_000
 MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
 MAX_SHARDS = 64
@@ -353,30 +351,3 @@ class Result(_Wire):
     benchmarks: list[BenchmarkResult] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
     hardware: Hardware | None = None
     """What this job had of the runner's."""
-
-
-# Up to the next comma or opening bracket outside a string. Possessive, so matching keeps no state.
-_VALUE = rb'(?:(?:[^"\[{,]++|"(?:[^"\\]++|\\.)*+")*+[\[{,])'
-
-
-def read_result(data: bytes) -> Result:
-    """Raises ValueError."""
-    return Result.model_validate(_parsed(data))
-
-
-def read_interim(data: bytes) -> Interim:
-    """Raises ValueError."""
-    return Interim.model_validate(_parsed(data))
-
-
-def _parsed(data: bytes) -> object:
-    """Values are counted first, since a parsed one takes up to 50 times its bytes."""
-    if len(data) > MAX_RESULT_BYTES:
-        raise ValueError(f"A result is at most {MAX_RESULT_BYTES // 2**20} MiB.")
-    at_most = sum(map(data.count, (b",", b"[", b"{")))
-    if at_most >= MAX_RESULT_VALUES and re.match(b"%b{%d}+" % (_VALUE, MAX_RESULT_VALUES), data):
-        raise ValueError(f"A result holds at most {MAX_RESULT_VALUES:,} values.")
-    try:
-        return from_json(data)
-    except ValueError as error:
-        raise ValueError(f"The result is not valid JSON: {error}.") from None

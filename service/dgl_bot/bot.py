@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from dgl_bot.config.settings import Settings
-from dgl_bot.forges.table import FORGES
+from dgl_bot.forges.table import connect_all
 from dgl_bot.links import Links
 from dgl_bot.mirrors.mirror import Mirror
 from dgl_bot.mirrors.shared import SharedMirror
@@ -114,10 +114,7 @@ class Bot:
         self.db, self._owns_db = db or open_database(settings), db is None
         self.blobs = open_blobs(settings.blobs)
         self.wakeups = Wakeups()
-        self.forges = {
-            repo: FORGES[found.forge].connect(repo, settings, clock, self.db)
-            for repo, found in settings.repositories.items()
-        }
+        self.forges = connect_all(settings, clock, self.db)
         self.mirrors = {repo: self._mirror(repo) for repo in self.forges}
         with self.db.write() as session:
             key = session.scalar(select(SigningKey).order_by(SigningKey.id)) or SigningKey(
@@ -128,7 +125,7 @@ class Bot:
         self.links = Links(settings.public_url or own_url, key.secret, self.db, clock)
 
     def _mirror(self, repo: str) -> Mirror:
-        path = self.settings.data_dir / "mirrors" / f"{repo}.git"
+        path = self.settings.mirror_of(repo)
         return (
             SharedMirror(path, repo, self.db, self.blobs, self.clock) if self.db.is_shared else Mirror(path)
         )

@@ -1,4 +1,4 @@
-"""Running git."""
+"""Running git, in the repository whose top is the given folder and in no other."""
 
 import errno
 import os
@@ -29,10 +29,12 @@ _ALWAYS = {
 
 
 class GitError(Exception):
-    def __init__(self, message: str, code: int | None = None, output: bytes = b"") -> None:
+    def __init__(self, message: str, code: int | None = None, output: bytes = b"", said: str = "") -> None:
         super().__init__(message)
         self.code = code
         self.output = output
+        self.is_an_answer = code == 1 and bool(output or not said)
+        """git looked and says no, as to a merge that conflicts. Otherwise it could not look."""
 
 
 def variables_of_no_repository() -> dict[str, str]:
@@ -47,6 +49,14 @@ def git_environment(config: Mapping[str, str]) -> dict[str, str]:
     for index, (key, value) in enumerate(config.items()):
         env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return env | {"GIT_CONFIG_COUNT": str(len(config)), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def _environment(folder: Path, args: Sequence[str], config: Mapping[str, str] | None) -> dict[str, str]:
+    """Names the repository outright. From a damaged one, git would search the folders above for another."""
+    env = git_environment(config or {})
+    if args[0] not in ("init", "clone"):
+        env["GIT_DIR"] = ".git" if os.path.lexists(folder / ".git") else "."
+    return env
 
 
 def _run(
@@ -76,7 +86,7 @@ def _run(
         if os.strerror(errno.ENOSPC) in cause or _is_full(folder):
             # No GitError, which could be taken for a conflict, or for a commit that does not exist.
             raise OSError(errno.ENOSPC, f"The disk is full, and git {args[0]} failed: {cause}")
-        raise GitError(f"git {args[0]} failed: {cause}", done.returncode, done.stdout)
+        raise GitError(f"git {args[0]} failed: {cause}", done.returncode, done.stdout, cause)
     return done.stdout
 
 
@@ -88,7 +98,14 @@ def _is_full(folder: Path) -> bool:
 
 
 def git_bytes(folder: Path, *args: str, given: Iterable[bytes] | None = None) -> bytes:
-    return _run(folder, args, git_environment({}), given)
+    return _run(folder, args, _environment(folder, args, None), given)
+
+
+def ask_around(folder: Path, *options: str) -> str:
+    """What `git rev-parse` says of the repository that a folder is in, which may lie further up."""
+    return (
+        _run(folder, ("rev-parse", *options), git_environment({}), None).decode(errors="replace").rstrip("\n")
+    )
 
 
 def git(
@@ -99,14 +116,14 @@ def git(
     given: Iterable[bytes] | None = None,
 ) -> str:
     """`given` is its standard input."""
-    output = _run(folder, args, {**git_environment(config or {}), **(env or {})}, given)
+    output = _run(folder, args, {**_environment(folder, args, config), **(env or {})}, given)
     return output.decode(errors="replace").rstrip("\n")
 
 
 def git_stream(folder: Path, *args: str, given: Iterable[bytes] | None = None) -> Iterator[bytes]:
     """For more output than memory should hold."""
     with tempfile.TemporaryFile(dir=folder) as output:
-        _run(folder, args, git_environment({}), given, output)
+        _run(folder, args, _environment(folder, args, None), given, output)
         output.seek(0)
         while piece := output.read(2**20):
             yield piece
@@ -126,7 +143,7 @@ def git_pipe(
         stdin.seek(0)
         with subprocess.Popen(
             ["git", "-C", str(folder), *args],
-            env={**git_environment(config or {}), **(env or {})},
+            env={**_environment(folder, args, config), **(env or {})},
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=errors,

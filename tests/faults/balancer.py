@@ -6,11 +6,15 @@ import socket
 import threading
 from contextlib import suppress
 
+from tests.faults.forge import Moment
+
 
 class Balancer:
     def __init__(self, replicas, seed):
         self.loses_answers = False
         """While set, one answer in three is cut off, after the service has done what was asked."""
+        self.upload = Moment()
+        """When an upload of artifacts begins. It gives the request's head, and the replica's address."""
         self._replicas, self._rng = replicas, random.Random(f"{seed} balancer")
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
@@ -35,3 +39,5 @@ class Balancer:
                 if not data or (source is service and self.loses_answers and self._rng.random() < 1 / 3):
                     return
                 (client if source is service else service).sendall(data)
+                if data.startswith(b"PUT "):
+                    self.upload.happen(data.partition(b"\r\n\r\n")[0] + b"\r\n\r\n", service.getpeername())

@@ -1,12 +1,14 @@
 """What can be seen after a run, from outside: on the forge, through REST, in logs and among processes."""
 
 import re
+import time
 from contextlib import suppress
 from datetime import datetime
 
 import httpx
 import psutil
 
+from tests.faults.clock import DAY
 from tests.faults.stack import living
 from tests.support.prerequisites import eventually
 
@@ -39,6 +41,10 @@ def _items(http, path):
         yield from page["items"]
 
 
+def _true_time(stated):
+    return stated - DAY * round((stated - time.time()) / DAY)
+
+
 def builds(stack):
     """Each with its attempts, and each of those with its log."""
     with httpx.Client(base_url=f"{stack.url}/api/v1", timeout=60, verify=False) as http:
@@ -51,7 +57,9 @@ def builds(stack):
                     http.get(f"/builds/{build['id']}/log/raw", params=which).raise_for_status().text
                 )
                 for key in ("started_at", "finished_at"):
-                    attempt[key] = attempt[key] and datetime.fromisoformat(attempt[key]).timestamp()
+                    attempt[key] = attempt[key] and _true_time(
+                        datetime.fromisoformat(attempt[key]).timestamp()
+                    )
     return found[::-1]
 
 

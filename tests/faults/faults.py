@@ -1,13 +1,18 @@
 """The kinds of fault, and when each strikes. Those of one lane come one by one, and lanes overlap."""
 
+import itertools
 import random
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
+from tests.faults import damage
 from tests.faults.authors import CALM
-from tests.faults.stack import SERVICE, start_all
+from tests.faults.clock import DAY
+from tests.faults.forge import FIRST_PROBE
+from tests.faults.stack import SERVICE, STORAGE, start_all
 from tests.support.prerequisites import eventually
 
 _FORGE = "forge"
@@ -15,6 +20,8 @@ _PAST_THE_FORGES_TIMEOUT = 32
 _PAST_SQLITES_TIMEOUT = 33
 _PAST_A_REPLICAS_TAKEOVER = 55
 _TIME_TO_RECONNECT = 2.5
+_STALLED = 60
+"""More than any pool has threads."""
 
 
 class Faults:
@@ -22,6 +29,7 @@ class Faults:
         self._stack, self._forges, self._options = stack, forges, options
         self.struck = []
         """Each fault's kind, its target, and when it began and ended."""
+        self._probes = itertools.count(FIRST_PROBE)
         self._afflicted, self._choosing = set(), threading.Lock()
 
     def lanes(self):
@@ -29,6 +37,9 @@ class Faults:
         weights = {
             self.freeze_runner: ("frozen runners", 8),
             self.answer_late: ("late", 4),
+            self.slow_one_repository: ("slow", 3),
+            self.damage_mirror: (STORAGE, 6),
+            self.stall_uploads: ("uploads", 4),
             self.kill_service: (SERVICE, 15),
             self.kill_runner: ("runners", 18),
             self.answer_502: (_FORGE, 16),
@@ -36,6 +47,8 @@ class Faults:
             self.fill_runners_disk: ("runners", 10),
             self.fill_services_disk: (SERVICE, 5),
             self.answer_429: (_FORGE, 10),
+            self.move_clock: (SERVICE, 5),
+            self.damage_blobs: (SERVICE, 4),
             self.lose_answers: (SERVICE, 3),
             self.kill_service_during_another_fault: (SERVICE, 3),
             self.freeze_service_as_it_writes: (SERVICE, 0.8),
@@ -59,8 +72,8 @@ class Faults:
     @contextmanager
     def _striking(self, kind, target, began=None):
         began = began or time.time()
-        yield
-        self.struck.append({"kind": kind, "target": target, "began": began, "ended": time.time()})
+        yield (noted := {})
+        self.struck.append({"kind": kind, "target": target, "began": began, "ended": time.time(), **noted})
         print(f"{time.strftime('%T', time.gmtime(began))} {kind}: {target}, {time.time() - began:.1f} s")
 
     def _at_work(self, runners):
@@ -162,6 +175,63 @@ class Faults:
             replica.process.resume()
             replica.await_ready()
         time.sleep(_TIME_TO_RECONNECT)
+
+    def move_clock(self, rng, aimed):
+        with self._on_the_service("clock a day off", aimed):
+            self._stack.clock_shift[0] = rng.choice([-DAY, DAY])
+            time.sleep(rng.uniform(2, 6))
+            self._stack.clock_shift[0] = 0
+
+    def damage_mirror(self, rng, aimed):
+        replica, forge = rng.choice(self._stack.replicas), self._forges[not aimed and rng.random() < 0.3]
+        mirror = replica.data_dir / "mirrors" / f"{forge.name}.git"
+        eventually(lambda: any(mirror.glob("objects/pack/*.pack")), "a mirror", 600)
+        with self._striking("damaged mirror", STORAGE):
+            damage.spoil_mirror(mirror, rng)
+
+    def damage_blobs(self, rng, aimed):
+        with (
+            self._striking("damaged blobs", STORAGE),
+            damage.spoiling_blobs(self._stack.disk.path / "blobs", rng),
+        ):
+            time.sleep(rng.uniform(2, 5))
+
+    def stall_uploads(self, rng, aimed):
+        """A real one, and copies of it whose bodies never come."""
+
+        def stall(head, address):
+            with self._striking("stalled uploads", "uploads") as noted, ExitStack() as copies:
+                with suppress(OSError):  # the replica has just been killed
+                    for _ in range(_STALLED):
+                        copies.enter_context(socket.create_connection(address)).sendall(head)
+                noted["others_served"] = self._others_are_served(rng.uniform(4, 8))
+
+        eventually(lambda: self._stack.balancer.upload.strike(stall), "an upload", 600)
+
+    def slow_one_repository(self, rng, aimed):
+        slow = self._forges[1]
+        with self._striking("one repository hangs", "slow") as noted:
+            slow.is_quick.clear()
+            for _ in range(8):
+                self._ask_about(slow, next(self._probes))
+            time.sleep(2)
+            noted["others_served"] = self._others_are_served(rng.uniform(10, 20))
+            slow.is_quick.set()
+
+    def _ask_about(self, forge, number):
+        forge.emit("pull_request", action="edited", pull_request={"number": number})
+
+    def _others_are_served(self, seconds):
+        """Whether a webhook of the first repository is acted on within that time, which it then waits out."""
+        forge, number, deadline = self._forges[0], next(self._probes), time.monotonic() + seconds
+        seen = len(forge.requests)
+        while time.monotonic() < deadline:
+            if served := any(route.endswith(f"/pulls/{number}") for _, route, _ in forge.requests[seen:]):
+                break
+            self._ask_about(forge, number)
+            time.sleep(0.5)
+        time.sleep(max(0, deadline - time.monotonic()))
+        return served
 
     def kill_runner(self, rng, aimed):
         with self._on_a_runner("kill -9 of a runner", rng, aimed) as runner:

@@ -9,10 +9,12 @@ from contextlib import suppress
 
 import httpx
 
-from tests.support.github import Fault, GitHub, signed
+from tests.support.github import Fault, GitHub, Pull, signed
 from tests.support.github_server import Handler
 
 _COURIERS = 4
+FIRST_PROBE = 10**6
+"""From this number on, pull requests are closed ones, which a fault has the service ask about."""
 
 
 class Moment:
@@ -41,6 +43,12 @@ class Moment:
 
 
 class _Handler(Handler):
+    def _handle(self):
+        self.hub.is_quick.wait()
+        return super()._handle()
+
+    do_GET = do_POST = do_PATCH = do_DELETE = _handle
+
     def _rest(self, body):
         if self.command == "POST":
             # Outside the fake's lock, so that other requests go on.
@@ -67,6 +75,11 @@ class _Handler(Handler):
             return super()._comments(number)
         return self._page([self.hub.comment_json(comment) for comment in self.hub.unheard()])
 
+    def _pull(self, number):
+        if int(number) < FIRST_PROBE:
+            return super()._pull(number)
+        return Pull(self.hub, int(number), "developer", None, state="closed", sha="1" * 40)
+
     def _page(self, items):
         self.query.setdefault("per_page", self.query.get("limit", 30))
         return super()._page(items)
@@ -80,6 +93,9 @@ class Forge(GitHub):
         self.kind, self.name, self.api_prefix = kind, f"acme/on-{kind}", "/api/v1" * (kind == "gitea")
         self.trouble = None
         """While it is a status, two requests in three get that."""
+        self.is_quick = threading.Event()
+        """While it is not set, no request is answered."""
+        self.is_quick.set()
         self.results = Counter()
         """How many result comments there are: by pull request, by commit, and under None in all."""
         self.acknowledged, self.tally = set(), Counter()

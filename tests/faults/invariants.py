@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 
-from tests.faults.stack import SERVICE
+from tests.faults.stack import BROKEN, SERVICE
 
 _UNFINISHED = ("queued", "running")
 _RESULT = re.compile(r"Commit ID: (\w+)\n\nBuild ID: (\d+)\n\nStatus: (.*)\n")
 _JOB = re.compile(r"^\$ sh job\.sh (\d+) (\d+) (\d+)", re.M)
+_WITHDRAWN = re.compile(r"Nothing ran: the command of `(.+?)` was held up")
 _STATES = {"succeeded": "success", "failed": "failure"}
 _SLACK = 1.5
 """Seconds. A runner learns of a full disk, and a claim of its runner's death, a moment later."""
@@ -36,17 +37,20 @@ def _attempts(evidence):
 
 
 def each_command_has_one_build(evidence):
-    """Also one whose delivery was lost. Only a reply that the pull request is closed will do instead."""
+    """Also one whose delivery was lost. Only a reply that says why it has none will do instead."""
     for name, pull, builds in _pulls(evidence):
         counts = Counter(build["requested_by"] for build in builds)
         starting = [command["author"] for command in pull["commands"] if "cancel" not in command["body"]]
         lacking = [author for author in starting if not counts[author]]
-        if len(lacking) != sum(reply.startswith("This pull request is closed") for reply in pull["replies"]):
+        withdrawn = {found[1] for reply in pull["replies"] if (found := _WITHDRAWN.match(reply))}
+        closed = sum(reply.startswith("This pull request is closed") for reply in pull["replies"])
+        if len(set(lacking) - withdrawn) != closed or withdrawn - set(lacking):
             yield f"{name}: the commands without a build, {lacking}, do not match the refusals"
         yield from (
             f"{name}: {author} has {counts[author]} builds" for author in starting if counts[author] > 1
         )
-        yield from (f"{name}: {c['author']} got no reaction" for c in pull["commands"] if not c["reacted"])
+        unanswered = {command["author"] for command in pull["commands"] if not command["reacted"]}
+        yield from (f"{name}: {author} got no reaction" for author in unanswered - withdrawn)
 
 
 def each_head_is_built_once(evidence):
@@ -110,9 +114,13 @@ def no_log_has_a_gap_or_a_repeat(evidence):
 def no_fault_is_blamed_on_the_code(evidence):
     for name, attempt, status in _attempts(evidence):
         job = _JOB.search(attempt["log"])
+        if status == "failed" and not job:
+            yield f"{name} failed before its script ran"
         if status in _STATES and job and (status == "succeeded") != (job[3] == "0"):
             yield f"{name} {status}, though its script exits with {job[3]}"
     for build in evidence["builds"]:
+        if "timeout" in (build["reason"], *(stage["reason"] for stage in build["stages"])):
+            yield f"{_name(build)} timed out"
         if build["status"] == "error" and not any(stage["status"] == "error" for stage in build["stages"]):
             yield f"{_name(build)} could not run: {build['message']}"
 
@@ -127,23 +135,45 @@ def _was_lost(attempt, status):
     return attempt["status"] != "stopped" and status not in _STATES
 
 
-def _is_long(fault, evidence):
-    return fault["target"] == SERVICE and fault["ended"] - fault["began"] > evidence["lease"] / 2
-
-
-def _is_excused(attempt, evidence):
-    """By a fault of its own runner, or an outage of the service for over half of the lease."""
-    return any(
-        fault["target"] == attempt["runner"] or _is_long(fault, evidence)
-        for fault in evidence["faults"]
-        if _meets(attempt, fault)
-    )
+def _excuse(attempt, evidence):
+    """Why an attempt may have been lost, or None. No outage of the service is an excuse."""
+    if attempt["runner"] == BROKEN:
+        return "its runner is the broken one"
+    met = [fault for fault in evidence["faults"] if _meets(attempt, fault)]
+    if own := next((fault for fault in met if fault["target"] == attempt["runner"]), None):
+        return own["kind"]
+    if "The artifacts of an earlier stage cannot be used" in attempt["log"]:
+        return next((fault["kind"] for fault in met if fault["kind"] == "damaged blobs"), None)
+    # Damage to a pack shows only when a runner gets it.
+    if attempt["number"] == 1 and re.search(r"checkout failed: git (index-pack|checkout)", attempt["log"]):
+        earlier = (fault for fault in evidence["faults"] if fault["began"] < attempt["finished_at"])
+        return next((fault["kind"] for fault in earlier if fault["kind"] == "damaged mirror"), None)
+    return None
 
 
 def no_job_is_restarted_for_the_services_sake(evidence):
     for name, attempt, status in _attempts(evidence):
-        if _was_lost(attempt, status) and not _is_excused(attempt, evidence):
+        if _was_lost(attempt, status) and not _excuse(attempt, evidence):
             yield f"{name} was lost on {attempt['runner']}: {attempt['log'][-300:]!r}"
+
+
+def nothing_starves_the_rest(evidence):
+    """Unless the service or the forge was itself in trouble then."""
+    faults = evidence["faults"]
+    for fault in (fault for fault in faults if fault.get("others_served") is False):
+        span = {"started_at": fault["began"], "finished_at": fault["ended"]}
+        if not any(other["target"] in (SERVICE, "forge") and _meets(span, other) for other in faults):
+            yield f"no webhook was acted on during the {fault['kind']} at {fault['began']:.0f}"
+
+
+def builds_that_could_not_run(evidence):
+    """No invariant forbids them, so each is shown with the faults that its stages met."""
+    lines = []
+    for build in (build for build in evidence["builds"] if build["status"] == "error"):
+        lost = _attempts(evidence | {"builds": [build]})
+        causes = [_excuse(attempt, evidence) for _, attempt, status in lost if _was_lost(attempt, status)]
+        lines.append(f"{_name(build)}: {causes}: {build['message'][:100]}")
+    return lines
 
 
 def no_process_is_left(evidence):
@@ -164,6 +194,7 @@ INVARIANTS = [
     no_log_has_a_gap_or_a_repeat,
     no_fault_is_blamed_on_the_code,
     no_job_is_restarted_for_the_services_sake,
+    nothing_starves_the_rest,
     no_process_is_left,
     nothing_crashes,
 ]
@@ -178,6 +209,7 @@ def figures(evidence):
     attempts = [(attempt, status) for _, attempt, status in _attempts(evidence)]
     commands = [command for pull in evidence["pulls"] for command in pull["commands"]]
     kills = [fault["began"] for fault in evidence["faults"] if fault["kind"] == "kill -9 of the service"]
+    probed = [fault["others_served"] for fault in evidence["faults"] if "others_served" in fault]
     across = [
         (attempt, status)
         for attempt, status in attempts
@@ -190,12 +222,12 @@ def figures(evidence):
         "commands: acknowledged with 202": sum(command["acknowledged"] for command in commands),
         "attempts": len(attempts),
         "attempts: lost": sum(_was_lost(*each) for each in attempts),
+        **Counter(f"attempts: lost: {_excuse(each[0], evidence)}" for each in attempts if _was_lost(*each)),
         "attempts: met a kill of the service": len(across),
         "attempts: met a kill of the service, and went on": sum(not _was_lost(*each) for each in across),
         "faults": len(evidence["faults"]),
-        "faults, of which outages of over half the lease": sum(
-            _is_long(f, evidence) for f in evidence["faults"]
-        ),
+        "faults during which another webhook was tried": len(probed),
+        "faults during which another webhook was tried, and waited for an outage": probed.count(False),
         **Counter(f"faults: {fault['kind']}" for fault in evidence["faults"]),
         **{f"forge: {what}": count for what, count in evidence["forge"].items()},
     }

@@ -18,7 +18,7 @@ from tests.faults import evidence, invariants
 from tests.faults.authors import Authors
 from tests.faults.faults import Faults
 from tests.faults.forge import Forge
-from tests.faults.stack import DATABASES, RUNNERS, SERVICE, Stack
+from tests.faults.stack import BROKEN, DATABASES, RUNNERS, SERVICE, Stack
 
 _NAMESPACES = [
     *("bwrap", "--die-with-parent", "--unshare-pid", "--unshare-net", "--unshare-ipc"),
@@ -68,6 +68,7 @@ def _enter_namespaces(options):
     with tempfile.TemporaryDirectory(prefix="dgl-bot-disks-") as disks:
         Path(disks).chmod(0o755)  # under root, PostgreSQL runs as another user
         megabytes = {SERVICE: 64 + options.builds // 4, **dict.fromkeys(RUNNERS, 48 + options.builds // 20)}
+        megabytes[BROKEN] = 16
         command = [*_NAMESPACES, "--perms", "1777", "--tmpfs", f"{disks}/tmp"]
         for name, size in megabytes.items():
             command += ["--size", str(size * 2**20), "--tmpfs", f"{disks}/{name}"]
@@ -154,6 +155,7 @@ def main():
     (options.folder / "evidence.json").write_text(json.dumps(found))
     for what, count in sorted(invariants.figures(found).items()):
         print(f"{count:7,} {what}")
+    print("Builds that could not run:", *invariants.builds_that_could_not_run(found) or ["none"], sep="\n  ")
     breaches = invariants.breaches(found)
     for check in invariants.INVARIANTS:
         lines = breaches.get(check.__name__, [])

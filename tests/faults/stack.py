@@ -12,13 +12,16 @@ from contextlib import closing, suppress
 import httpx
 import psutil
 
+from tests.faults import clock
 from tests.faults.balancer import Balancer
 from tests.support.postgres import Postgres
 from tests.support.prerequisites import eventually
 from tests.support.processes import free_port
 
 RUNNERS = ("runner-1", "runner-2", "runner-3")
-SERVICE = "service"
+BROKEN = "runner-broken"
+"""Its git fails, throughout."""
+SERVICE, STORAGE = "service", "storage"
 _POLL = 3
 
 
@@ -86,7 +89,9 @@ class Program:
 class Replica(Program):
     def __init__(self, name, folder, data_dir):
         self.port, self.is_in_service = free_port(), False
-        arguments = ["dgl_bot", "serve", "--config", folder / "settings.yml", "--port", self.port]
+        self.data_dir = data_dir
+        arguments = [clock.__name__, folder / "clock", "serve", "--config", folder / "settings.yml"]
+        arguments += ["--port", self.port]
         super().__init__(name, folder, arguments, DGL_BOT_DATA_DIR=str(data_dir))
 
     def await_ready(self):
@@ -105,12 +110,12 @@ class Replica(Program):
 
 
 class Runner(Program):
-    def __init__(self, name, folder, disk, url, token):
+    def __init__(self, name, folder, disk, url, token, **env):
         self.disk = disk
         arguments = ["dgl_runner", "start", "--url", url, "--name", name, "--work-dir", disk.path / "work"]
         arguments += ["--slots", 2, "--min-free", "4MB", "--docker", "off"]
         arguments += ["--sandbox", "auto" if name == RUNNERS[-1] else "off"]
-        super().__init__(name, folder, arguments, DGL_RUNNER_TOKEN=token)
+        super().__init__(name, folder, arguments, DGL_RUNNER_TOKEN=token, **env)
 
     def await_ready(self):
         eventually(lambda: self.log.read_text().count("Connected to ") >= self.starts, self.name)
@@ -174,6 +179,8 @@ DATABASES = {"sqlite": SQLite, "postgresql": PostgreSQL}
 class Stack:
     def __init__(self, options, disks, forges):
         folder, self.disk = options.folder, Disk(disks / SERVICE)
+        (folder / "clock").write_bytes(bytes(8))
+        self.clock_shift = clock.shift_in(folder / "clock")
         self.database = DATABASES[options.database](self.disk)
         names = [f"replica-{number + 1}" for number in range(self.database.replicas)]
         self.replicas = [Replica(name, folder, self.disk.path / name) for name in names]
@@ -190,8 +197,13 @@ class Stack:
         command = ["dgl_bot", "token", "create", "--role", "runner", "--config", folder / "settings.yml"]
         token = subprocess.check_output([sys.executable, "-m", *command], text=True).strip()
         self.runners = [Runner(name, folder, Disk(disks / name), self.url, token) for name in RUNNERS]
-        self.programs = [*self.runners, *self.replicas]
+        (shims := folder / "broken").mkdir()
+        (shims / "git").write_text("#!/bin/sh\necho 'git is broken' >&2; exit 1\n")
+        (shims / "git").chmod(0o755)
+        path = f"{shims}:{os.environ['PATH']}"
+        self._broken = Runner(BROKEN, folder, Disk(disks / BROKEN), self.url, token, PATH=path)
+        self.programs = [*self.runners, self._broken, *self.replicas]
 
     def start(self):
-        for group in (self.replicas, self.runners):
+        for group in (self.replicas, [*self.runners, self._broken]):
             start_all(group)

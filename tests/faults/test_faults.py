@@ -16,7 +16,7 @@ from tests.support.github import TOKEN, GitHub
 from tests.support.postgres import programs
 from tests.support.prerequisites import lacking
 
-SHORT = ["--seed", "1", "--builds", "20", "--faults", "10", "--authors", "4"]
+SHORT = ["--seed", "1", "--builds", "20", "--faults", "15", "--authors", "4"]
 
 
 @pytest.fixture(scope="module")
@@ -53,11 +53,11 @@ def test_nothing_is_lost_under_one_fault_of_each_kind(finished, database):
     code, output, evidence = finished(database)
     assert code == 0, output
     figures = invariants.figures(evidence)
-    assert len({fault["kind"] for fault in evidence["faults"]}) == 10
+    assert len({fault["kind"] for fault in evidence["faults"]}) == 15
     assert figures["builds"] >= 20
     assert figures["commands: acknowledged with 202"] > 0
     assert figures["attempts: met a kill of the service"] > 0
-    assert figures["attempts: lost"] > 0
+    assert figures["attempts: lost: its runner is the broken one"] > 0
 
 
 def _commanded(evidence):
@@ -100,6 +100,7 @@ def _build_a_head_again(evidence):
     evidence["builds"].append(next(b for b in evidence["builds"] if b["pull"] and not b["requested_by"]))
 
 
+_STARVING = {"target": "slow", "others_served": False}
 DAMAGE = [
     ("each_command_has_one_build", lambda e: e["builds"].remove(_commanded(e))),
     ("each_command_has_one_build", lambda e: e["builds"].append(_commanded(e))),
@@ -115,6 +116,8 @@ DAMAGE = [
     ("no_log_has_a_gap_or_a_repeat", _edit_log(lambda log: log.replace("\n2\n", "\n2\n2\n"))),
     ("no_log_has_a_gap_or_a_repeat", _edit_log(lambda log: log.partition("\n3\n")[0])),
     ("no_fault_is_blamed_on_the_code", lambda e: _passed(e)[0].update(status="failed")),
+    ("no_fault_is_blamed_on_the_code", lambda e: _commanded(e).update(reason="timeout")),
+    ("nothing_starves_the_rest", lambda e: e.update(faults=[e["faults"][0] | _STARVING])),
     ("no_job_is_restarted_for_the_services_sake", _restart_a_job_at_a_short_kill),
 ]
 

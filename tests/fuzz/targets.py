@@ -1,5 +1,6 @@
 """What must hold for any bytes, for each reader. `python -m tests.fuzz` looks for bytes that break it."""
 
+import io
 import os
 import re
 import tempfile
@@ -17,6 +18,7 @@ from dgl_bot.handlers import verbs
 from dgl_bot.reports import greeting
 from dgl_runner import protocol
 from dgl_runner.outputs import junit
+from dgl_runner.result_lines import lines_of, read_result
 
 ROOT = Path(__file__).parents[2]
 _SWELLING = re.compile(rb"\x01([^\x01\x02]{1,40})\x02")
@@ -84,7 +86,7 @@ def junit_file(data):
         Path(folder, "a.xml").write_bytes(swollen(data, 20_000))
         report = junit.read(Path(os.path.realpath(folder)), ["a.xml"])
     result = protocol.Result(outcome="failed", tests=report.cases, message="".join(report.problems))
-    assert protocol.read_result(result.model_dump_json().encode()) == result
+    assert read_result(io.BytesIO(b"".join(lines_of(result)))) == result
     assert len({(case.classname, case.name) for case in report.cases}) == len(report.cases)
 
 

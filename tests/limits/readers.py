@@ -9,11 +9,11 @@ from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.handlers.verbs import parse
 from dgl_bot.tools.init import asv_config
 from dgl_bot.tools.init.checkout import Checkout
-from dgl_runner import protocol
 from dgl_runner.cli.token import take_token
 from dgl_runner.measure.harness.results_file import read_entries
 from dgl_runner.measure.selection import matching
 from dgl_runner.outputs import artifacts, junit
+from dgl_runner.result_lines import read_result
 from dgl_runner.workspace.variables import job_variables
 
 __all__ = ["matching", "parse", "read_token", "take_token"]
@@ -60,7 +60,7 @@ def results(path):
 
 def result(path):
     with path.open("rb") as file:
-        return protocol.read_result(file.read(protocol.MAX_RESULT_BYTES + 1)).outcome
+        return read_result(file).outcome
 
 
 def asv(folder):

@@ -13,12 +13,13 @@ from dgl_bot.forges.github import GitHubWebhook
 from dgl_bot.handlers import comments
 from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
+from dgl_bot.server import connections
 from dgl_bot.store.logs import lines
 from dgl_bot.tools.init import asv_config, checkout
-from dgl_runner import protocol
+from dgl_runner import protocol, result_lines
 from dgl_runner.cli import token
 from dgl_runner.jobs import cache
-from dgl_runner.measure import driver, selection
+from dgl_runner.measure import selection
 from dgl_runner.measure.harness import asv_discovery, lazy, names, results_file
 from dgl_runner.outputs import artifacts, junit, junit_xml
 from dgl_runner.workspace import paths, variables
@@ -44,6 +45,10 @@ IN_THE_CODE = {
     "`shards`": [protocol.MAX_SHARDS],
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],
+    "Connections": [connections.MAX_CONNECTIONS],
+    "A connection without a request": [connections.IDLE_SECONDS],
+    "The time for a body": [limits.BODY_SECONDS],
+    "All unfinished bodies in memory": [limits.MAX_UNFINISHED_BYTES, limits._OWN_BYTES],
     "A request's address and headers": [limits.MAX_HEAD_BYTES],
     "A webhook sent as a form": [GitHubWebhook.MAX_FORM_BYTES, GiteaWebhook.MAX_FORM_BYTES],
     "A webhook's body": [webhooks.MAX_BODY_BYTES],
@@ -61,7 +66,7 @@ IN_THE_CODE = {
     "The messages of a stage's tests": [junit.MAX_WHOLE_MESSAGES_CHARS, junit.SHORT_MESSAGE_CHARS],
     "A cache": [cache.MAX_BYTES, cache.MAX_ENTRIES],
     "A run": [protocol.MAX_BENCHMARKS],
-    "Its samples": [driver.MAX_STORED_SAMPLES],
+    "Its samples": [result_lines.MAX_SAMPLES],
     "A benchmark's name, after its suite's": [names._MAX_NAME_CHARS],
     "A generator that a timed call returns": [lazy.MAX_ITEMS],
     "The parameters of an asv suite": [asv_discovery._MAX_COMBINATIONS],
@@ -72,7 +77,8 @@ IN_THE_CODE = {
     ],
     "The ids of the commits that it has": [source._MAX_REQUEST_BYTES],
     "A chunk of a log": [protocol.MAX_LOG_CHUNK_BYTES],
-    "A result": [protocol.MAX_RESULT_BYTES, protocol.MAX_RESULT_VALUES],
+    "A result": [protocol.MAX_RESULT_BYTES, result_lines.MAX_LINES, result_lines.MAX_LINE_BYTES],
+    "Its benchmarks": [result_lines.MAX_PAIRS, result_lines.MAX_BENCHMARK_TEXT_BYTES],
     "The header of an entry in its artifacts": [artifacts.MAX_HEADER_BYTES],
     "A token file": [token.MAX_TOKEN_BYTES],
     "Any file that `init` reads": [checkout.MAX_FILE_BYTES],

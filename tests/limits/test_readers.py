@@ -265,8 +265,9 @@ SAMPLES = '{"outcome":"succeeded","benchmarks":[{"suite":"a","name":"a","verdict
 
 @cases(
     ("parts", "expected"),
-    errors=([SAMPLES, ("0,", 2 * MIB), "0]}]}"], "ValidationError: 1 validation error for Result"),
-    commas=(['{"outcome":"failed","other":"\\"', (",", 10 * MIB), '"}'], "failed"),
+    errors=([SAMPLES, ("0,", MIB), "0]}]}"], "ValidationError: 1 validation error for Result"),
+    nested=(['{"outcome":"failed","x":[', ('{"a":' * 90 + "0" + "}" * 90 + ",", 7700), "0]}"], "failed"),
+    long=(['{"outcome":"failed","other":"', (",", 10 * MIB), '"}'], "ValueError: A line of a result"),
 )
 def test_the_result_that_a_comparison_leaves(capped, write, parts, expected):
     assert capped(readers.result, write("result.json", *parts)).startswith(expected)

@@ -171,7 +171,7 @@ def test_queries(admin):
 def test_a_result_of_too_many_samples(attempt):
     start = b'{"outcome":"succeeded","benchmarks":[{"suite":"a","name":"a","verdict":"new","samples":['
     reply = attempt.post("/result", content=start + b"{}," * 20 * MIB + b"{}]}]}")
-    assert refusal(reply) == (422, "A result holds at most 10,000,000 values.")
+    assert refusal(reply) == (422, "A line of a result is at most 4 MiB.")
 
 
 def test_a_chunk_that_swells(attempt):

@@ -1,5 +1,6 @@
 """The service's side of the runner protocol, on loopback, with real git behind it."""
 
+import io
 import json
 import subprocess
 import threading
@@ -13,6 +14,7 @@ import zstandard
 from dgl_bot.dispatch.source import Source
 from dgl_bot.mirrors.mirror import Mirror
 from dgl_runner import protocol
+from dgl_runner.result_lines import parts_of, read_result
 
 TOKEN = "runner-token-7c1d"
 DROP = "drop"
@@ -139,7 +141,7 @@ class FakeService:
             command = ["git", "archive", "--format=tar.gz", parse_qs(url.query)["commit"][0]]
             answer = 200, subprocess.check_output(command, cwd=self.repository.path)
         elif route == "interim":
-            attempt.interim.append(protocol.read_interim(body))
+            attempt.interim.extend(parts_of(protocol.Interim, io.BytesIO(body)))
             answer = 204, b""
         elif route == "log":
             answer = self._log(attempt, int(parse_qs(url.query)["offset"][0]), body)
@@ -199,7 +201,7 @@ class FakeService:
 
     def _result(self, attempt, body):
         attempt.log_at_result = bytes(attempt.log)
-        attempt.result = protocol.Result.model_validate_json(body)
+        attempt.result = read_result(io.BytesIO(body))
         attempt.over.set()
         return 204, b""
 

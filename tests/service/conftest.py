@@ -2,6 +2,8 @@ import gc
 
 import pytest
 
+from dgl_bot.forges import github
+from dgl_bot.forges.account import Ration
 from tests.service import kits
 from tests.service.world import World
 
@@ -18,6 +20,19 @@ def world(tmp_path, database):
     world = World(tmp_path, database)
     yield world
     world.close()
+
+
+@pytest.fixture(autouse=True)
+def _writes_by_the_minute(request, monkeypatch):
+    """A world's clock stands still, so at a write a second most tests would have to wait for replies."""
+    if "paced" not in request.fixturenames:
+        by_the_minute = [Ration(78, 60), Ration(64, 60, of_statuses=True), github.RATIONS[-1]]
+        monkeypatch.setattr(github, "RATIONS", by_the_minute)
+
+
+@pytest.fixture
+def paced():
+    """Writes to GitHub go at their real pace."""
 
 
 @pytest.fixture(autouse=True, scope="session")

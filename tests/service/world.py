@@ -160,7 +160,7 @@ class World:
             seconds -= 60
             for runner in self._runners:
                 runner.keep_in_touch()
-            sweeper.sweep(self.bot)
+            sweeper.sweep(self.bot, self.clock.now)
             self.settle()
 
     def has_seen(self, tip, repo=REPO):

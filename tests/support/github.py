@@ -67,12 +67,18 @@ class GitHub:
     def __init__(self, folder, clock=time.time):
         self.clock = clock
         self.name, self.old_names, self.api_prefix = "acme/widgets", [], ""
+        self.siblings = []
+        """Other repositories of the account. They hold the same as this one."""
         self.repository = Repository(folder / "github.git")
         self.permissions = {"maintainer": "admin", "developer": "write", "bot": "write"}
         self.tokens = {TOKEN: ("bot", math.inf)}
         self.app_key, self.checks_replies = None, True
         self.pulls, self.comments, self.status_log = {}, [], []
         self.faults, self.git_is_down = [], False
+        self.lag = 0
+        """For so many seconds after a webhook, a read of its pull request still gives what was before."""
+        self.spam_guard_until = 0
+        """Until then a comment gets the 422 that passes."""
         self.requests, self.writes, self.violations = [], [], []
         self.deliveries = []
         """Webhooks that have yet to be sent, as (event, payload)."""
@@ -117,6 +123,15 @@ class GitHub:
         with self.lock:
             pull = Pull(self, len(self.pulls) + 1, author, author if fork is True else fork or None, **state)
             pull.commit(files or {f"change-{pull.number}.txt": "first"}, parent=pull.base)
+            self.pulls[pull.number] = pull
+            pull.emit("opened")
+        return pull
+
+    def open_pull_from(self, sha, base, author="outsider"):
+        """Anyone who can read the repository may propose one of its branches for another."""
+        with self.lock:
+            pull = Pull(self, len(self.pulls) + 1, author, None, base=base, sha=sha)
+            self.repository.git("update-ref", f"refs/pull/{pull.number}/head", sha)
             self.pulls[pull.number] = pull
             pull.emit("opened")
         return pull
@@ -195,7 +210,8 @@ class Pull:
     sha: str = ""
 
     def __post_init__(self):
-        self.created_at = self.hub.clock()
+        self.created_at = self.pushed_at = self.updated_at = self.hub.clock()
+        self._states, self._queue_ref = [], None
         self._pushes = itertools.count(1)
 
     def commit(self, files, parent=None):
@@ -207,8 +223,9 @@ class Pull:
     def push(self, files=None, parent=None):
         """With a `parent`, it is a force push."""
         with self.hub.lock:
+            before = self.sha
             self.commit(files or {f"change-{self.number}.txt": f"push {next(self._pushes)}"}, parent)
-            self.emit("synchronize")
+            self.emit("synchronize", before=before, after=self.sha)
         return self.sha
 
     def update(self, action, **state):
@@ -223,8 +240,37 @@ class Pull:
             c.body for c in self.hub.comments if c.number == self.number and "<!-- dgl-bot:" in c.body[-60:]
         ]
 
-    def emit(self, action):
-        self.hub.emit("pull_request", action=action, number=self.number, pull_request=self.json())
+    def emit(self, action, **more):
+        self.updated_at = self.hub.clock()
+        self._states.append((self.updated_at, self.json()))
+        self.hub.emit("pull_request", action=action, number=self.number, pull_request=self.json(), **more)
+
+    def as_read(self):
+        """None while reads do not yet know of it."""
+        if not self.hub.lag:
+            return self.json()
+        known = [state for time, state in self._states if time <= self.hub.clock() - self.hub.lag]
+        return known[-1] if known else None
+
+    def enqueue(self, files=None, event="push"):
+        """Gives the merge queue's commit. `event` is the webhook that tells of it."""
+        repository = self.hub.repository
+        tip = repository.sha(f"refs/heads/{self.base}")
+        self._queue_ref = f"refs/heads/gh-readonly-queue/{self.base}/pr-{self.number}-{tip}"
+        sha = repository.commit(self._queue_ref, files or {f"change-{self.number}.txt": "queued"}, tip)
+        self._tell_of_queue(event, "checks_requested", sha, before="0" * 40, after=sha)
+        return sha
+
+    def dequeue(self, event="push"):
+        sha = self.hub.repository.sha(self._queue_ref)
+        self.hub.repository.git("update-ref", "-d", self._queue_ref)
+        self._tell_of_queue(event, "destroyed", sha, before=sha, after="0" * 40)
+
+    def _tell_of_queue(self, event, action, sha, **push):
+        if event == "push":
+            self.hub.emit(event, ref=self._queue_ref, **push)
+        elif event:
+            self.hub.emit(event, action=action, merge_group={"head_ref": self._queue_ref, "head_sha": sha})
 
     def json(self):
         hub = self.hub
@@ -238,6 +284,7 @@ class Pull:
             "state": self.state,
             "draft": self.draft,
             "created_at": _iso(self.created_at),
+            "updated_at": _iso(self.updated_at),
             "head": head,
             "base": {"ref": self.base, "sha": "0" * 40, "repo": hub.repository_json()},
         }

@@ -125,6 +125,8 @@ class Handler(BaseHTTPRequestHandler):
             if f"{route}/".startswith(f"/repos/{old}/"):
                 moved = self.path.replace(f"/repos/{old}", f"/repositories/{hub.repository_id}")
                 raise Refusal(301 if self.command == "GET" else 307, "Moved", Location=hub.url + moved)
+        for other in hub.siblings:
+            route = route.replace(f"/repos/{other}", f"/repos/{hub.name}")
         route = route.replace(f"/repositories/{hub.repository_id}", f"/repos/{hub.name}")
         token = self.headers.get("authorization", "").removeprefix("Bearer ")
         is_for_apps = route.startswith("/app") or route.endswith("/installation")
@@ -145,8 +147,9 @@ class Handler(BaseHTTPRequestHandler):
         return status, value, self.reply_headers
 
     def _count_write(self, is_content):
-        now, writes = self.hub.clock(), self.hub.writes
-        writes.append((now, is_content))
+        """By account, whichever repository it writes to."""
+        self.hub.writes.append((now := self.hub.clock(), is_content, self.login))
+        writes = [(time, content) for time, content, login in self.hub.writes if login == self.login]
         in_minute = sum(time > now - 60 for time, _ in writes)
         in_hour = sum(time > now - 3600 and content for time, content in writes)
         if in_minute > 80 or in_hour > 500:
@@ -163,8 +166,9 @@ class Handler(BaseHTTPRequestHandler):
             "GET R/installation": lambda: (200, {"id": 77}),
             "POST /app/installations/77/access_tokens": lambda: (201, hub.installation_token()),
             "GET R": lambda: (200, hub.repository_json()),
-            "GET R/pulls": lambda: self._page([p.json() for p in hub.pulls.values() if p.state == "open"]),
-            r"GET R/pulls/(\d+)": lambda number: (200, self._pull(number).json()),
+            "GET R/pulls": self._open_pulls,
+            r"GET R/pulls/(\d+)": self._read_pull,
+            "GET R/git/matching-refs/(.+)": self._refs,
             "GET R/branches/(.+)": self._branch,
             "GET R/collaborators/([^/]+)/permission": self._permission,
             "GET R/issues/comments": lambda: self._comments(None),
@@ -197,6 +201,23 @@ class Handler(BaseHTTPRequestHandler):
             raise Refusal(404, "Not Found")
         return self.hub.pulls[int(number)]
 
+    def _read_pull(self, number):
+        if (shown := self._pull(number).as_read()) is None:
+            raise Refusal(404, "Not Found")
+        return 200, shown
+
+    def _open_pulls(self):
+        shown = (pull.as_read() for pull in self.hub.pulls.values() if pull.state == "open" or self.hub.lag)
+        return self._page([pull for pull in shown if pull and pull["state"] == "open"])
+
+    def _refs(self, start):
+        listing = self.hub.repository.git(
+            "for-each-ref", "--format=%(refname) %(objectname)", f"refs/{start}"
+        )
+        return 200, [
+            {"ref": ref, "object": {"sha": sha}} for ref, sha in map(str.split, listing.splitlines())
+        ]
+
     def _branch(self, name):
         return 200, {"name": name, "commit": {"sha": self.hub.repository.sha(f"refs/heads/{name}")}}
 
@@ -223,6 +244,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def _post_comment(self, number, body):
         self._check_body(body)
+        if self.hub.clock() < self.hub.spam_guard_until:
+            raise Refusal(422, "Validation Failed: was submitted too quickly")
         return 201, self.hub.comment_json(self._pull(number).comment(self.login, body))
 
     def _edit_comment(self, comment_id, body):

@@ -18,6 +18,7 @@ from dgl_runner.machine.gpus import Gpu
 from dgl_runner.machine.host import Host
 from dgl_runner.machine.readiness import missing_gpus
 from dgl_runner.protocol import Assignment, Result
+from dgl_runner.result_lines import lines_of
 from dgl_runner.text import clip
 
 _log = logging.getLogger(__name__)
@@ -108,7 +109,7 @@ def _deliver(result: Result, client: AttemptClient, lease: Lease) -> Result:
 
 
 def _send(result: Result, client: AttemptClient, lease: Lease) -> None:
-    body = result.model_dump_json().encode()
+    body = b"".join(lines_of(result))
     if len(body) > protocol.MAX_RESULT_BYTES:
         raise Refused(413, f"it is over the limit of {protocol.MAX_RESULT_BYTES // 2**20} MiB.")
     lease.pause()

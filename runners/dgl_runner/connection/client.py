@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_random_exponential
 
 from dgl_runner import protocol
+from dgl_runner.result_lines import lines_of
 
 _TIMEOUT = 30.0
 _UPLOAD_TIMEOUT = 300.0
@@ -22,6 +23,7 @@ _FIRST_PAUSE = 0.1
 _MOST_KNOWN = 200_000
 """Ids that a request for source names. Leaving some out only makes its answer larger."""
 _JSON = {"Content-Type": "application/json"}
+_LINES = "application/jsonl"
 
 _T = TypeVar("_T")
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -161,9 +163,9 @@ class AttemptClient(_Routes):
 
     def send_log(self, offset: int, data: bytes) -> int:
         """Offer a piece of the log, and learn how much of the log the service holds."""
-        body = self._call(
-            "POST", "log", params={"offset": offset}, **_bulk(zstandard.compress(data, 1), "application/zstd")
-        )
+        # With a checksum, by which the service notices a chunk that its storage has damaged.
+        frame = zstandard.ZstdCompressor(1, write_checksum=True).compress(data)
+        body = self._call("POST", "log", params={"offset": offset}, **_bulk(frame, "application/zstd"))
         return _parse(protocol.LogReceipt, body).size
 
     def upload_artifacts(self, archive: Path, check: Callable[[], None]) -> None:
@@ -195,10 +197,10 @@ class AttemptClient(_Routes):
                 file.write(piece)
 
     def send_interim(self, news: protocol.Interim) -> None:
-        self._post("interim", news)
+        self._call("POST", "interim", **_bulk(b"".join(lines_of(news)), _LINES))
 
     def send_result(self, body: bytes) -> None:
-        self._call("POST", "result", timeout=_UPLOAD_TIMEOUT, **_bulk(body, "application/json"))
+        self._call("POST", "result", timeout=_UPLOAD_TIMEOUT, **_bulk(body, _LINES))
 
     def _failure(self, response: httpx.Response) -> Exception:
         failure = super()._failure(response)

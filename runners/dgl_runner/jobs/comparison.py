@@ -14,6 +14,7 @@ from dgl_runner.jobs.interim import InterimSender
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.measure.plan import Checkout, Plan
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Result
+from dgl_runner.result_lines import read_result
 from dgl_runner.workspace import paths
 from dgl_runner.workspace.removal import remove
 
@@ -120,7 +121,7 @@ def _read_result(file: Path, scratch: Path, code: int) -> Result:
         raise JobEnded("error", f"{ending} no result.")
     try:
         with file.open("rb") as stream:
-            return protocol.read_result(stream.read(protocol.MAX_RESULT_BYTES + 1))
+            return read_result(stream)
     except (OSError, ValidationError) as error:
         raise JobEnded("error", f"{ending} a result that cannot be read.") from error
     except ValueError as error:

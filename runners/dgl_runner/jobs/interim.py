@@ -7,6 +7,7 @@ from pathlib import Path
 from dgl_runner import protocol
 from dgl_runner.connection.client import AttemptClient, AttemptOver, Refused, Unavailable
 from dgl_runner.jobs.job import Job
+from dgl_runner.result_lines import MAX_LINE_BYTES, read_line
 from dgl_runner.workspace import paths
 
 _INTERVAL = 2.0
@@ -41,9 +42,9 @@ class InterimSender:
         with self._journal.open("rb") as lines:
             lines.seek(end)
             while end - self._sent < _BATCH_BYTES:
-                if not (line := lines.readline(protocol.MAX_RESULT_BYTES)).endswith(b"\n"):
+                if not (line := lines.readline(MAX_LINE_BYTES)).endswith(b"\n"):
                     break
-                more, end = protocol.read_interim(line), end + len(line)
+                more, end = read_line(protocol.Interim, line), end + len(line)
                 news.pending.extend(more.pending)
                 news.listed.extend(more.listed)
                 news.benchmarks.extend(more.benchmarks)

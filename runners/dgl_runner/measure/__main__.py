@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from dgl_runner.measure.driver import compare
 from dgl_runner.measure.plan import Plan
+from dgl_runner.result_lines import lines_of
 
 
 def _say(line: str) -> None:
@@ -25,7 +26,7 @@ def main() -> None:
         sys.exit(f"The plan {plan_file} cannot be read: {error}")
     sys.executable = plan.drivers_python or sys.executable
     unfinished = result_file.with_name(f"{result_file.name}.part")
-    unfinished.write_text(compare(plan, _say).model_dump_json(), encoding="utf-8")
+    unfinished.write_bytes(b"".join(lines_of(compare(plan, _say))))
     unfinished.replace(result_file)
 
 

@@ -9,6 +9,7 @@ from dgl_runner.measure import direction, stats
 from dgl_runner.measure.problems import Problem, verdict_for
 from dgl_runner.measure.turns import Pace, Turn
 from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime, PairSamples, Side, Verdict
+from dgl_runner.text import clip
 
 _OWN_FILES = "The benchmark's code differs: the head's does not run on the base, so each side ran its own."
 _EITHER_WAY = (
@@ -145,12 +146,13 @@ class Benchmark:
         assert self.verdict is not None
         samples_per_side = max(1, most_samples // max(1, 2 * len(self.pairs)))
         notes = [_OWN_FILES] * self.own_files + sorted(self.notes) if self.pairs else []
+        most_chars = max(400, 2 * most_samples)  # in a huge suite, the messages share a limit too
         digits = 5 if self.unit is None else 15
         result = BenchmarkResult(
             suite=self.suite,
             name=self.full_name,
             verdict=self.verdict,
-            message=plain("\n".join(filter(None, [self.message, *notes]))),
+            message=clip(plain("\n".join(filter(None, [self.message, *notes]))), most_chars),
             head=self.lone_head,
             unit="seconds" if self.unit is None else self.unit,
             higher_is_better=bool(self.higher_is_better),

@@ -20,13 +20,13 @@ from dgl_runner.measure.reach.decision import Reach
 from dgl_runner.measure.reach.diff import Diff
 from dgl_runner.measure.suite import SuiteRun
 from dgl_runner.protocol import ALL_SKIPPED, BenchmarkSuite, BenchmarkWork, Result
+from dgl_runner.result_lines import MAX_SAMPLES
 from dgl_runner.suite_kinds import SUITE_KINDS
 from dgl_runner.system import Guard
 from dgl_runner.text import count, duration
 
 Say = Callable[[str], None]
 
-MAX_STORED_SAMPLES = 4_000_000
 MAX_SUITE_NAME_CHARS = 200
 
 
@@ -36,7 +36,7 @@ def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
     try:
         with _surveyed(plan, say) as runs:
             rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
-            most_samples = MAX_STORED_SAMPLES // max(1, len(rows) + len(plan.work.settled))
+            most_samples = MAX_SAMPLES // max(1, len(rows) + len(plan.work.settled))
             _measure(plan.work, runs, Progress(runs, show or in_lines(say), plan.journal, most_samples), say)
             causes.check_digests(runs, say)
             if plan.work.profile:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.suite import SuiteRun
 from dgl_runner.protocol import Interim
+from dgl_runner.result_lines import lines_of
 from dgl_runner.text import count, duration
 
 _QUIET_SECONDS = 10.0
@@ -68,4 +69,4 @@ class Progress:
     def _write(self, news: Interim) -> None:
         if self._journal:
             with self._journal.open("ab") as journal:
-                journal.write(news.model_dump_json().encode() + b"\n")
+                journal.writelines(lines_of(news))

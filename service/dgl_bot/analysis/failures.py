@@ -13,6 +13,8 @@ FAILING = ("failed", "error")
 FLAKY_MEMORY = 30 * 86400
 _RUNS_COMPARED = 10
 _GROUPED = 2000
+_MOST_FLAKES = 2000
+"""Between two runs. Where more tests than that change their outcome, the cause is not theirs."""
 _BASE_BUILDS_SEARCHED = 20
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
 _GENERIC = re.compile(r"assert|expect|^\S*$|^collection failure|^test failed", re.IGNORECASE)
@@ -88,7 +90,7 @@ def note_flakes(session: Session, job: Job, now: float) -> None:
 
     def note(trusted: bool, *which: ColumnElement[bool]) -> None:
         shared = {"repo": build.repo, "pull_id": None if trusted else build.pull_id, "seen_at": now}
-        cases = session.execute(select(CaseRecord.id, CaseRecord.identity).where(*which))
+        cases = session.execute(select(CaseRecord.id, CaseRecord.identity).where(*which).limit(_MOST_FLAKES))
         if rows := [{"case_id": case.id, "identity": case.identity, **shared} for case in cases]:
             session.execute(insert(Flake), rows)
 

@@ -41,11 +41,12 @@ def record(session: Session, job: Job, rows: Sequence[BenchmarkRecord], now: flo
     if run is None:
         return
     hardware = job.attempts[-1].hardware
-    known = {series.key: series for series in session.scalars(select(Series).filter_by(repo=build.repo))}
-    for row in rows:
+    keys = [_key(build.instance, hardware, row) for row in rows]
+    alike = select(Series).filter_by(repo=build.repo).where(Series.key.in_(keys))
+    known = {series.key: series for series in session.scalars(alike)}
+    for row, key in zip(rows, keys, strict=True):
         if row.head is None:
             continue
-        key = _key(build.instance, hardware, row)
         series = known.setdefault(key, Series(repo=build.repo, key=key, name=row.name, unit=row.unit))
         series.instance, series.hardware = build.instance or "", hardware
         series.suite, series.higher_is_better = row.suite, row.higher_is_better

@@ -7,19 +7,22 @@ from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from dgl_bot.dispatch.attempts import AttemptOverError
+from dgl_bot.forges.protocol import UnavailableError
 from dgl_bot.messages.outages import is_outage
+from dgl_bot.store.database import is_damage
 
 EXPECTED = (
     HTTPException,
     RequestValidationError,
     AttemptOverError,
     ClientDisconnect,
-    OperationalError,
+    DatabaseError,
+    UnavailableError,
     OSError,
 )
 """Any other exception is a fault of ours, and is logged with its traceback."""
@@ -69,6 +72,8 @@ def refusal(error: Exception) -> HTTPException:
         return ApiError(410, "attempt_over", "This attempt is over.")
     if isinstance(error, ClientDisconnect):
         return ApiError(400, "incomplete", "The request was cut off.")
+    if is_damage(error):
+        return ApiError(503, "damaged", "The service's database is damaged. `/readyz` says what to do.")
     if is_outage(error):
         log.warning("storage does not answer", error=str(error).partition("\n")[0])
         advice = "The service's storage does not answer. Try again in a moment."

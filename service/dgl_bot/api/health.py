@@ -1,14 +1,18 @@
 """For load balancers, container engines and monitoring."""
 
+from typing import Literal
+
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
+from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from dgl_bot.api.access import TheBot
 from dgl_bot.api.errors import ApiError
 from dgl_bot.queries.gauges import Gauges
+from dgl_bot.reports import damage
 from dgl_bot.store.models import SigningKey
 
 router = APIRouter(tags=["health"])
@@ -20,17 +24,29 @@ async def healthz() -> dict[str, str]:
     return {"status": "ok"}
 
 
+class Readiness(BaseModel):
+    status: Literal["ok"] = "ok"
+    warnings: list[str] = []
+    """Damage in spite of which the service works, and what to do about it."""
+
+
 @router.get("/readyz")
-def readyz(bot: TheBot) -> dict[str, str]:
-    """The database answers too, and the process is not stopping."""
+def readyz(bot: TheBot) -> Readiness:
+    """The database answers too, undamaged, and the process is not stopping."""
     if bot.wakeups.closing:
         raise ApiError(503, "stopping", "The service is stopping.")
     try:
         with bot.db.read() as session:
             session.scalar(select(SigningKey.id))
     except SQLAlchemyError:
-        raise ApiError(503, "no_database", "The database does not answer.") from None
-    return {"status": "ok"}
+        if not bot.db.damage:
+            raise ApiError(503, "no_database", "The database does not answer.") from None
+    if bot.db.damage:
+        raise ApiError(503, "damaged", f"{damage.of_database(bot.db.damage)} {damage.RESTORE}")
+    warnings = [damage.MIRROR_IS_MADE_ANEW] * any(mirror.is_discarded for mirror in bot.mirrors.values())
+    if bot.blobs.lost:
+        warnings.append(f"{damage.of_blobs(len(bot.blobs.lost))} {damage.PUT_BLOBS_BACK}")
+    return Readiness(warnings=warnings)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -1,15 +1,32 @@
 """No request's body is read past a limit, and no answer is taken for another type than it states."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
+import structlog
 from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dgl_bot import threads
 from dgl_bot.api.errors import ApiError, reply_to
+from dgl_bot.dispatch.source import CutShortError
+from dgl_bot.messages.outages import is_outage
 
 MAX_HEAD_BYTES = 64 * 1024
 DEFAULT_BODY_BYTES = 2**20
+BODY_SECONDS = 60
+"""For the whole of a body that is held in memory, and for each piece of one that goes to disk."""
+MAX_UNFINISHED_BYTES = 64 * 2**20
+_OWN_BYTES = 2**16
+"""So much of each body is not counted, so that strangers' large ones keep no usual request out."""
+_CLOSE = {"Connection": "close"}
 _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",  # a signed link must not travel on
@@ -22,11 +39,23 @@ _PAGE_POLICY = (
 # Whatever is not a page, such as a log or an artifact, gets no origin and runs nothing.
 _DATA_POLICY = "default-src 'none'; sandbox; frame-ancestors 'none'"
 
+log = structlog.get_logger()
+
 
 @dataclass
-class _Allowance:
+class _Body:
+    """One request's."""
+
+    deadline: float
     limit: int = DEFAULT_BODY_BYTES
-    used: int = 0
+    size: int = 0
+    is_whole: bool = False
+    goes_to_disk: bool = False
+
+    @property
+    def held(self) -> int:
+        """What it takes of the memory that all unfinished bodies share."""
+        return 0 if self.goes_to_disk or self.is_whole else max(0, self.size - _OWN_BYTES)
 
     def check(self, size: int) -> None:
         if size > self.limit:
@@ -35,10 +64,25 @@ class _Allowance:
 
 def allow_body(request: Request, limit: int) -> None:
     """For a route that takes more than the default. Call it before reading."""
-    allowance: _Allowance = request.scope["allowance"]
-    allowance.limit = limit
+    body: _Body = request.scope["body"]
+    body.limit = limit
     declared = request.headers.get("content-length", "")
-    allowance.check(int(declared) if declared.isdecimal() else 0)
+    body.check(int(declared) if declared.isdecimal() else 0)
+
+
+@asynccontextmanager
+async def spooled(request: Request, limit: int, folder: Path) -> AsyncIterator[IO[bytes]]:
+    """The whole body of a caller who has shown a token. It may take long, and meanwhile holds no thread."""
+    allow_body(request, limit)
+    request.scope["body"].goes_to_disk = True
+    with SpooledTemporaryFile(_OWN_BYTES, dir=str(folder)) as file:
+        async for piece in request.stream():
+            if file.tell() + len(piece) <= _OWN_BYTES:
+                file.write(piece)
+            else:
+                await threads.SPOOLING.run(file.write, piece)
+        file.seek(0)
+        yield file
 
 
 def _head_size(scope: Scope) -> int:
@@ -62,21 +106,50 @@ def _add_missing(headers: MutableHeaders) -> None:
 class Guards:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        allowance = scope["allowance"] = _Allowance()
-
-        async def counted() -> Message:
-            message = await receive()
-            allowance.used += len(message.get("body", b""))
-            allowance.check(allowance.used)
-            return message
+        body = scope["body"] = _Body(asyncio.get_running_loop().time() + BODY_SECONDS)
+        has_begun = False
 
         async def with_headers(message: Message) -> None:
+            nonlocal has_begun
             if message["type"] == "http.response.start":
+                has_begun = True
                 message.setdefault("headers", [])
                 _add_missing(MutableHeaders(scope=message))
             await send(message)
 
         app = self._app if _head_size(scope) <= MAX_HEAD_BYTES else _long_head()
-        await app(scope, counted, with_headers)
+        try:
+            await app(scope, partial(self._receive, body, receive), with_headers)
+        except Exception as error:
+            # Starlette wraps what it has a handler for, once it is too late for one.
+            cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
+            if not has_begun or not (isinstance(cause, CutShortError) or is_outage(cause)):
+                raise
+            log.warning("an answer was cut short", error=str(cause))
+        finally:
+            self._held -= body.held
+
+    async def _receive(self, body: _Body, receive: Receive) -> Message:
+        if body.is_whole:
+            return await receive()
+        if body.goes_to_disk:
+            body.deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+        try:
+            async with asyncio.timeout_at(body.deadline):
+                message = await receive()
+        except TimeoutError:
+            raise ApiError(
+                408, "too_slow", f"The body did not come within {BODY_SECONDS} seconds.", _CLOSE
+            ) from None
+        self._held -= body.held
+        body.size, body.is_whole = body.size + len(message.get("body", b"")), not message.get("more_body")
+        self._held += body.held
+        body.check(body.size)
+        if body.held and self._held > MAX_UNFINISHED_BYTES:
+            raise ApiError(
+                503, "busy", "Too many large bodies are unfinished. Try again in a moment.", _CLOSE
+            )
+        return message

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter, Request
-from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
-from sqlalchemy import select
 
+from dgl_bot import threads
 from dgl_bot.api.access import TheBot
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.limits import allow_body
@@ -15,7 +14,6 @@ from dgl_bot.bot import Bot
 from dgl_bot.forges.table import FORGES
 from dgl_bot.forges.webhooks import MAX_BODY_BYTES, FormTooLargeError, MalformedError, Opened, Webhook
 from dgl_bot.messages import group_commit, inbox
-from dgl_bot.store.models import Repository
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 _QUICKLY_READ = 2**16
@@ -32,11 +30,10 @@ def _add_route(forge: str, webhook: type[Webhook]) -> None:
         allow_body(request, MAX_BODY_BYTES)
         body = await request.body()
         check = partial(_open, bot, forge, webhook(request.headers, body))
-        signed_for, opened = check() if len(body) <= _QUICKLY_READ else await run_in_threadpool(check)
+        signed_for, opened = check() if len(body) <= _QUICKLY_READ else await threads.WEBHOOKS.run(check)
         if opened is None:
             return Receipt(status="ignored")
-        if (repo := opened.repository.lower()) not in signed_for:
-            repo = await run_in_threadpool(_renamed, bot, opened, signed_for)
+        repo = _sender(bot, opened, signed_for)
         is_new = await group_commit.accept(bot, inbox.Arrival(repo, opened.event, opened.key))
         return Receipt(status="accepted" if is_new else "duplicate")
 
@@ -64,10 +61,12 @@ def _open(bot: Bot, forge: str, webhook: Webhook) -> tuple[list[str], Opened | N
     raise ApiError(401, "bad_signature", f"The signature fits no `webhook_secret` of a {forge} repository.")
 
 
-def _renamed(bot: Bot, opened: Opened, signed_for: list[str]) -> str:
-    by_id = select(Repository.repo).filter_by(forge_id=opened.forge_id)
-    with bot.db.read() as session:
-        if repo := session.scalar(by_id.where(Repository.repo.in_(signed_for))):
-            return repo
+def _sender(bot: Bot, opened: Opened, signed_for: list[str]) -> str:
+    """Its id outlives a rename, and is not that of another repository which has taken its name."""
+    ids, name = {repo: bot.forges[repo].forge_id for repo in signed_for}, opened.repository.lower()
+    if name in ids and ids[name] in (None, opened.forge_id):
+        return name
+    if renamed := next((repo for repo, known in ids.items() if known == opened.forge_id), None):
+        return renamed
     name = opened.repository[:200]
     raise ApiError(404, "unknown_repository", f"The settings have no repository {name} with this secret.")

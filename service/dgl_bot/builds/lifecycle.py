@@ -3,20 +3,22 @@ which holds the lock of the build's pull request."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from dgl_bot.bot import Change
-from dgl_bot.builds import announcements, verdicts
+from dgl_bot.builds import announcements, commit_statuses, verdicts
 from dgl_bot.builds.courses import course_of
 from dgl_bot.reports import causes
-from dgl_bot.scheduling import capacity, queue
+from dgl_bot.scheduling import capacity, offers, queue
 from dgl_bot.scheduling.capacity import served_test
 from dgl_bot.store.models import (
+    MAX_ATTEMPTS,
     UNFINISHED,
     Attempt,
     AttemptStatus,
     Build,
     BuildStatus,
+    CaseRecord,
     Job,
     JobStatus,
     Pull,
@@ -26,8 +28,6 @@ from dgl_bot.store.models import (
 )
 from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner.protocol import Result
-
-MAX_ATTEMPTS = 3
 
 
 def unfinished_builds(change: Change, pull: Pull, command: str | None = None) -> Sequence[Build]:
@@ -90,6 +90,8 @@ def lease(change: Change, job: Job, runner: Runner, claim_id: str) -> Attempt:
     job.status, job.started_at, job.unserved_since = "running", change.now, None
     job.build.status, job.build.started_at = "running", job.build.started_at or change.now
     change.session.flush()
+    if job.is_comparison:
+        runner.last_comparison_id = attempt.id
     return attempt
 
 
@@ -108,7 +110,7 @@ def report(change: Change, attempt: Attempt, result: Result) -> None:
 def time_out(change: Change, job: Job) -> None:
     if verdicts.has_begun(change.session, job):
         # Its rows say what was left out, and the build's status follows from them.
-        verdicts.conclude(change.session, job, change.now, unfinished=causes.TIME_RAN_OUT)
+        verdicts.conclude(change.session, job, change.now, causes.TIME_RAN_OUT)
         _settle(change, job, "succeeded", None, "")
     else:
         _settle(change, job, "failed", "timeout", causes.stage_timed_out(job.timeout))
@@ -132,8 +134,17 @@ def give_up(change: Change, job: Job, reason: Reason, message: str) -> None:
 def lose(change: Change, attempt: Attempt, cause: str, status: AttemptStatus = "lost") -> None:
     """The attempt was lost through no fault of the code: try again, a bounded number of times."""
     _end_attempt(change, attempt, status)
-    if len(attempt.job.attempts) >= MAX_ATTEMPTS:
-        _settle(change, attempt.job, "error", "lost", causes.attempts_lost(MAX_ATTEMPTS, cause))
+    attempt.was_lost = True
+    losses = offers.losses_in_a_row(change.session, attempt.runner)
+    if rest := offers.rest_after(losses):
+        attempt.runner.resting_until = change.now + rest
+    if attempt.job.test_counts:  # its result was being stored
+        change.session.execute(delete(CaseRecord).filter_by(job_id=attempt.job_id))
+        attempt.job.test_counts = {}
+    # A runner that keeps losing other jobs too says little about this one.
+    is_suspect = rest and any(loss.job_id != attempt.job_id for loss in losses)
+    if (count := len(attempt.job.attempts)) >= MAX_ATTEMPTS * (2 if is_suspect else 1):
+        _settle(change, attempt.job, "error", "lost", causes.attempts_lost(count, cause))
     else:
         queue.enqueue(change, [attempt.job])
 
@@ -200,9 +211,9 @@ def _end_job(change: Change, job: Job, status: JobStatus, reason: Reason | None,
         if attempt.status == "running":
             _end_attempt(change, attempt, "stopped")
     if job.is_comparison and job.attempts:
-        verdicts.conclude(change.session, job, change.now, unfinished=causes.RUN_ENDED)
+        verdicts.conclude(change.session, job, change.now, causes.RUN_ENDED)
     job.status, job.reason, job.message, job.finished_at = status, reason, message, change.now
-    announcements.job_status(change, job)
+    commit_statuses.of_job(change, job)
 
 
 def _end_attempt(change: Change, attempt: Attempt, status: AttemptStatus) -> None:

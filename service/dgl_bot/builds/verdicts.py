@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate, groupby, islice
 
 from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
@@ -15,6 +16,7 @@ from dgl_runner.protocol import BenchmarkResult, Interim
 _LASTING = (*protocol.COMPARED, "unreached")
 """Another attempt does not measure these again."""
 _BATCH = 500
+_BATCH_BYTES = 2**20
 
 
 def keep(session: Session, attempt: Attempt, news: Interim) -> None:
@@ -58,48 +60,58 @@ def settled(session: Session, job: Job) -> list[str]:
     return [] if job.build.traits.has_steps else list(session.scalars(query))
 
 
-def conclude(
-    session: Session, job: Job, now: float, final: Sequence[BenchmarkResult] = (), unfinished: str = ""
-) -> None:
-    """Stores the `final` rows, and what was kept of others. `unfinished` says why some have no verdict."""
-    rows, elsewhere = {row.name: row for row in final}, set()
-    kept = session.scalars(select(InterimVerdict).filter_by(job_id=job.id).order_by(InterimVerdict.id)).all()
-    for each in kept:
-        if each.name in rows or not (unfinished or each.verdict in _LASTING):
-            continue
-        if each.verdict:
-            rows[each.name] = BenchmarkResult.model_validate_json(each.result)
-        else:
-            message = causes.unmeasured(unfinished, job.seconds_left)
-            rows[each.name] = BenchmarkResult(
-                suite=each.suite, name=each.name, verdict="not_compared", message=message
-            )
-        if each.attempt_id != job.attempts[-1].id:
-            elsewhere.add(each.name)
-    if kept:
-        session.execute(delete(InterimVerdict).filter_by(job_id=job.id))
-    if not rows:
-        return
-    shards = (
-        [other.id for other in job.build.comparisons if other is not job] if job in job.build.stages else []
-    )
-    # Every shard reports a file that cannot be imported.
-    told = select(BenchmarkRecord.name, BenchmarkRecord.verdict).where(BenchmarkRecord.job_id.in_(shards))
-    repeated = {(name, verdict) for name, verdict in session.execute(told)} if shards else set()
+def store(session: Session, job: Job, now: float, rows: Sequence[BenchmarkResult], here: bool = True) -> None:
+    """Makes verdicts final, unless they already are. `here`: the job's last attempt has measured them."""
+    names = [row.name for row in rows]
+    session.execute(delete(InterimVerdict).filter_by(job_id=job.id).where(InterimVerdict.name.in_(names)))
+    is_stage = job in job.build.stages
+    jobs = [other.id for other in job.build.comparisons] if is_stage else [job.id]
+    told = select(BenchmarkRecord.name, BenchmarkRecord.job_id, BenchmarkRecord.verdict)
+    fresh = {row.name: row for row in rows}
+    for name, job_id, verdict in session.execute(
+        told.where(BenchmarkRecord.job_id.in_(jobs), BenchmarkRecord.name.in_(names))
+    ):
+        # Every shard reports a file that cannot be imported.
+        if name in fresh and (job_id == job.id or verdict == fresh[name].verdict):
+            del fresh[name]
     records = [
-        BenchmarkRecord(
-            **row.model_dump(exclude={"samples"}),
-            job_id=job.id,
-            samples=[SampleRecord(base=pair.base, head=pair.head) for pair in row.samples],
-        )
-        for row in rows.values()
-        if (row.name, row.verdict) not in repeated
+        BenchmarkRecord(**row.model_dump(exclude={"samples"}), job_id=job.id) for row in fresh.values()
     ]
     session.add_all(records)
-    series.record(session, job, [record for record in records if record.name not in elsewhere], now)
-    if job in job.build.stages:
+    session.flush()
+    pairs = (
+        {"benchmark_id": record.id, "base": pair.base, "head": pair.head}
+        for record in records
+        for pair in fresh[record.name].samples
+    )
+    while batch := list(islice(pairs, 10 * _BATCH)):
+        session.execute(insert(SampleRecord), batch)
+    if here:
+        series.record(session, job, records, now)
+    if is_stage:
         counts = Counter(job.build.verdict_counts) + Counter(record.verdict for record in records)
         job.build.verdict_counts = dict(counts)
+
+
+def conclude(session: Session, job: Job, now: float, unfinished: str = "") -> None:
+    """Makes final what was kept, and is not in a result. `unfinished` says why some have no verdict."""
+    own = select(InterimVerdict.id, InterimVerdict.size).filter_by(job_id=job.id).order_by(InterimVerdict.id)
+    kept = session.execute(own if unfinished else own.where(InterimVerdict.verdict.in_(_LASTING))).all()
+    message = causes.unmeasured(unfinished, job.seconds_left)
+    totals = accumulate(size + _BATCH_BYTES // _BATCH for _, size in kept)
+    for _, batch in groupby(zip(totals, kept, strict=True), lambda each: each[0] // _BATCH_BYTES):
+        query = select(InterimVerdict).where(InterimVerdict.id.in_([row.id for _, row in batch]))
+        found = session.scalars(query.order_by(InterimVerdict.id)).all()
+        for attempt_id, alike in groupby(found, lambda each: each.attempt_id):
+            rows = [_final(each, message) for each in alike]
+            store(session, job, now, rows, here=attempt_id == job.attempts[-1].id)
+    session.execute(delete(InterimVerdict).filter_by(job_id=job.id))
+
+
+def _final(kept: InterimVerdict, unmeasured: str) -> BenchmarkResult:
+    if kept.verdict:
+        return BenchmarkResult.model_validate_json(kept.result)
+    return BenchmarkResult(suite=kept.suite, name=kept.name, verdict="not_compared", message=unmeasured)
 
 
 def of_build(session: Session, build: Build) -> list[tuple[str, str]]:

@@ -55,11 +55,18 @@ def backup(
 ) -> None:
     """Write the database, logs and artifacts to one file. The service may be running."""
     from dgl_bot.store.backup import back_up
+    from dgl_bot.store.inventory import lost_blobs
 
     with _stores(config) as (settings, db, blob_store):
         require_database(settings)
         contents = back_up(db, blob_store if blobs else None, file)
+        lost = lost_blobs(db, blob_store) if blobs else []
     print(f"{file}: {contents.rows:,} rows and {contents.blobs:,} blobs")
+    if lost:
+        warning = (
+            f"The store has lost {len(lost):,} that rows name, such as {lost[0]}. Keep your older backups."
+        )
+        typer.echo(warning, err=True)
 
 
 @commands.command()
@@ -67,6 +74,9 @@ def restore(
     file: Annotated[Path, typer.Argument(help="What `backup` wrote.")],
     reuse_blobs: Annotated[
         bool, typer.Option("--reuse-blobs", help="Take over the blobs of the service that is replaced.")
+    ] = False,
+    keep_tokens: Annotated[
+        bool, typer.Option("--keep-tokens", help="Keep the tokens, links and sign-ins that the backup has.")
     ] = False,
     config: Config = None,
 ) -> None:
@@ -76,8 +86,12 @@ def restore(
     with _stores(config) as (settings, db, blob_store):
         if isinstance(settings.database, Path):
             settings.database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        contents = backup.restore(db, blob_store, file, reuse_blobs)
+        contents = backup.restore(db, blob_store, file, reuse_blobs, keep_tokens)
     print(f"restored {contents.rows:,} rows and {contents.blobs:,} blobs")
+    if not keep_tokens:
+        print(
+            "All tokens are revoked, and earlier links no longer work. `dgl-bot token create` makes new ones."
+        )
 
 
 @contextmanager

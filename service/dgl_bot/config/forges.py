@@ -5,7 +5,7 @@ from typing import Literal
 
 ForgeName = Literal["github", "gitea", "local"]
 
-_OF_HOSTED = frozenset({"api_url", "clone_url", "webhook_secret"})
+_OF_HOSTED = frozenset({"api_url", "clone_url", "repository_id", "webhook_secret"})
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from dgl_bot.git import GitError, git
+from dgl_bot.git import GitError, ask_around
 
 
 def unusable(path: Path) -> str | None:
     """Why the local forge cannot serve a path."""
     try:
-        facts = git(path, "rev-parse", "--is-shallow-repository", "--show-object-format", "--show-prefix")
+        facts = ask_around(path, "--is-shallow-repository", "--show-object-format", "--show-prefix")
     except GitError as error:
         return f"{path} is not a git repository that can be read: {error}"
     shallow, hashes, *inside = facts.split("\n")

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_va
 from dgl_bot.config import forges, reader
 from dgl_bot.config.fields import AnyCase, Duration, OneOrMany, Section, label, problem
 from dgl_bot.config.instances import Instance, TypedByName
-from dgl_bot.config.patterns import Url
+from dgl_bot.config.patterns import Url, shaped
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.secrets import Secrets
 from dgl_bot.config.storage import BlobUrl, DatabaseUrl, Kept, blob_place
@@ -73,6 +73,8 @@ class RepositorySettings(Section):
     """The address of the forge's API."""
     clone_url: str | None = None
     """Where to fetch from, in place of the address that the forge states."""
+    repository_id: Annotated[str, shaped(r"[0-9]{1,18}", "the repository's id, a number")] | None = None
+    """The forge's id of the repository, where its name has come to lead to another."""
     token: _Secret = None
     """The token with which the bot calls the forge."""
     app_id: str | None = None
@@ -157,6 +159,9 @@ class Settings(Section):
     @property
     def blobs(self) -> str | Path:
         return blob_place(self.blob_url) if self.blob_url else self.data_dir / "blobs"
+
+    def mirror_of(self, repo: str) -> Path:
+        return self.data_dir / "mirrors" / f"{repo}.git"
 
 
 def _expand(text: str) -> str:

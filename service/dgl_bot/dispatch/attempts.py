@@ -1,27 +1,20 @@
 """What a runner sends during an attempt. Once the attempt is over, nothing that it sends changes anything."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Row, bindparam, or_, select, update
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm import Session, aliased, joinedload
 
-from dgl_bot.analysis.changed_files import ChangedFiles
-from dgl_bot.analysis.failures import FAILING
-from dgl_bot.analysis.log_excerpt import TAIL_BYTES, error_excerpt
 from dgl_bot.bot import Bot
-from dgl_bot.builds import lifecycle, verdicts
-from dgl_bot.dispatch import results
-from dgl_bot.git import GitError
-from dgl_bot.mirrors.mirror import MergeError
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import new_key
 from dgl_bot.store.database import retried
 from dgl_bot.store.logs import chunks
 from dgl_bot.store.models import Attempt, Build, Job, LogChunk, Runner, Token
 from dgl_bot.store.wakeups import build_topic
-from dgl_runner.protocol import MAX_LOG_BYTES, Interim, Result
+from dgl_runner.protocol import MAX_LOG_BYTES
 
 # A machine's token is revoked as a matter of course. Revoking any other cuts its runners off.
 _MAY_SPEAK = select(Runner.id).join(Token).where(Runner.id == Attempt.runner_id)
@@ -30,6 +23,13 @@ _IS_RUNNING = (Attempt.id == bindparam("attempt"), Attempt.status == "running", 
 _RUNNING = select(Attempt).where(*_IS_RUNNING)
 _WITH_BUILD = _RUNNING.options(joinedload(Attempt.job, innerjoin=True).joinedload(Job.build, innerjoin=True))
 _FACTS = select(Build.repo, Build.sha, Build.base_sha, Job.commit, Job.base_commit, Job.work)
+_EARLIER = aliased(Attempt)
+_FACTS = _FACTS.add_columns(
+    select(_EARLIER.id)
+    .where(_EARLIER.job_id == Job.id, _EARLIER.id < Attempt.id)
+    .exists()
+    .label("is_another_try")
+)
 _FACTS = _FACTS.join_from(Attempt, Job).join(Build).where(*_IS_RUNNING)
 _HELD = _RUNNING.add_columns(Job.build_id).join(Job).with_for_update(key_share=True, of=Attempt)
 _RUNNER_ID = select(Attempt.runner_id).where(Attempt.id == bindparam("attempt")).scalar_subquery()
@@ -109,56 +109,3 @@ def keep_artifacts(bot: Bot, attempt_id: int, archive: Iterable[bytes]) -> None:
         replaced, attempt.artifacts_blob = attempt.artifacts_blob, blob
     if replaced:
         bot.blobs.delete([replaced])
-
-
-@retried
-def keep_interim(bot: Bot, attempt_id: int, news: Interim) -> None:
-    """Raises ValueError."""
-    with bot.change(locks.ROWS) as change:
-        change.lock_attempt(attempt_id)
-        if not (attempt := running(change.session, attempt_id)).job.is_comparison:
-            raise ValueError("Only a comparison has verdicts.")
-        verdicts.keep(change.session, attempt, news)
-
-
-@retried
-def report(bot: Bot, attempt_id: int, result: Result) -> None:
-    # A comparison that has rows explains itself.
-    is_unexplained = result.outcome in ("failed", "timeout", "error") and not result.benchmarks
-    excerpt = _excerpt(bot, attempt_id) if is_unexplained else ""
-    has_failures = any(case.outcome in FAILING for case in result.tests)
-    changed = ChangedFiles(_changed_by_pull(bot, attempt_id) if has_failures else ())
-    with bot.change(locks.ROWS) as change:
-        change.lock_attempt(attempt_id)
-        try:
-            attempt = running(change.session, attempt_id)
-        except AttemptOverError:
-            if change.session.scalar(select(Attempt.status).filter_by(id=attempt_id)) == "reported":
-                return
-            raise
-        if result.hardware:
-            attempt.hardware = result.hardware.model_dump()
-        if result.outcome != "abandoned":
-            attempt.job.excerpt = excerpt
-            results.record(change.session, attempt.job, result, changed, change.now)
-        lifecycle.report(change, attempt, result)
-
-
-def _changed_by_pull(bot: Bot, attempt_id: int) -> list[str]:
-    query = select(Build).join(Job).join(Attempt).where(Attempt.id == attempt_id, Job.side == "head")
-    with bot.db.read() as session:
-        build = session.scalar(query)
-    if build and build.pull_id and build.base_sha and (mirror := bot.mirrors.get(build.repo)):
-        with suppress(GitError, MergeError, OSError):  # the result matters more than its order
-            return mirror.changed_files(mirror.fork_point(build.base_sha, build.sha), build.sha)
-    return []
-
-
-def _excerpt(bot: Bot, attempt_id: int) -> str:
-    with bot.db.read() as session:
-        size = session.scalar(select(Attempt.log_size).filter_by(id=attempt_id)) or 0
-        keys = chunks.chunk_keys(session, attempt_id, size - TAIL_BYTES)
-    try:
-        return error_excerpt(b"".join(chunks.read_chunks(bot.blobs, keys))[-TAIL_BYTES:])
-    except OSError:  # the result matters more than its explanation
-        return ""

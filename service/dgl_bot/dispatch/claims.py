@@ -10,7 +10,7 @@ from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
 from dgl_bot.dispatch.assignment import assignment_of
 from dgl_bot.scheduling import queue
-from dgl_bot.scheduling.eligibility import eligible
+from dgl_bot.scheduling.offers import Offers
 from dgl_bot.store import locks
 from dgl_bot.store.database import is_alone, lock, retried
 from dgl_bot.store.models import Attempt, Job, Pull, Runner, Token
@@ -84,9 +84,8 @@ class _Search:
 
     def _eligible(self, jobs: list[Job]) -> Iterator[Job]:
         bot = self.change.bot
-        return eligible(
-            bot.settings, self.runner, self.request, (j for j in jobs if j.build.repo in bot.forges)
-        )
+        offers = Offers(bot.settings, self.change.session, self.change.now)
+        return offers.to(self.runner, self.request, (job for job in jobs if job.build.repo in bot.forges))
 
     def _first_free(self, head: Job) -> list[Job]:
         session = self.change.session

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import structlog
-from anyio import to_thread
 
+from dgl_bot import threads
 from dgl_bot.bot import Bot
 from dgl_bot.dispatch import claims
 from dgl_bot.scheduling import queue
-from dgl_bot.scheduling.eligibility import eligible
+from dgl_bot.scheduling.offers import Offers
 from dgl_bot.store.models import Job, Runner, Token
 from dgl_runner.protocol import Assignment, Claim
 
@@ -35,7 +35,7 @@ async def claim(
         while not await is_gone():
             if bot.wakeups.closing:
                 raise StoppingError
-            outcome = await to_thread.run_sync(claims.claim, bot, token, request)
+            outcome = await threads.CLAIMS.run(claims.claim, bot, token, request)
             if isinstance(outcome, Assignment):
                 return outcome
             if loop.time() >= deadline or not await _wait(bot, _Waiter(outcome, request), deadline):
@@ -89,7 +89,7 @@ class _WaitingClaims:
                     self.woken.clear()
                     uncalled = [waiter for waiter in self.waiters if not waiter.called.is_set()]
                     if uncalled and not wakeups.closing:
-                        uncalled = await to_thread.run_sync(self._choose, uncalled)
+                        uncalled = await threads.CLAIMS.run(self._choose, uncalled)
                     for waiter in uncalled:
                         waiter.called.set()
         finally:
@@ -101,6 +101,7 @@ class _WaitingClaims:
         try:
             with bot.db.read() as session:
                 heads = [job for job in queue.heads(session) if job.build.repo in bot.forges]
+                offers = Offers(bot.settings, session, bot.clock())
                 for waiter in waiters if heads else ():
                     runner = waiter.runner
                     if runner.paused:  # it may have resumed
@@ -112,7 +113,7 @@ class _WaitingClaims:
                         )
                     else:
                         offered = heads
-                    if job := next(eligible(bot.settings, runner, waiter.request, offered), None):
+                    if job := next(offers.to(runner, waiter.request, offered), None):
                         chosen.append(waiter)
                         heads = [head for head in heads if head is not job]
         except Exception as error:

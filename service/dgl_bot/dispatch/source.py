@@ -17,6 +17,10 @@ _SILENCE = 1.0
 _PIECE_BYTES = 2**18
 
 
+class CutShortError(Exception):
+    """The answer has begun and cannot be finished. The runner asks again once its connection breaks."""
+
+
 @dataclass(frozen=True)
 class Source:
     mirror: Mirror
@@ -28,7 +32,8 @@ class Source:
     def pack(self, known: Collection[str]) -> Iterator[bytes]:
         """The branches and tags, an empty line, and a pack of all that a repository with `known` lacks."""
         fields = "--format=%(objectname) %(refname)"
-        listing = git_bytes(self.mirror.path, "for-each-ref", fields, "refs/heads", "refs/tags")
+        with self.mirror.healing():
+            listing = git_bytes(self.mirror.path, "for-each-ref", fields, "refs/heads", "refs/tags")
         wanted = {*self.commits, *(line.partition(b" ")[0].decode() for line in listing.splitlines())}
         shared = (wanted & {*known}) | self.mirror.present({*known} - wanted)
         revisions = [*(f"{sha}\n" for sha in wanted), *(f"^{sha}\n" for sha in shared)]
@@ -40,7 +45,7 @@ class Source:
         first = b""
         try:
             with (
-                git_pipe(self.mirror.path, *command, env={"GIT_DIR": "."}, given=revisions) as output,
+                git_pipe(self.mirror.path, *command, given=revisions) as output,
                 selectors.DefaultSelector() as waiting,
             ):
                 waiting.register(output, selectors.EVENT_READ)
@@ -50,8 +55,8 @@ class Source:
                     yield listing + b"\n" + first
                     yield from _pieces(output)
         except GitError as error:
-            if first:
-                raise
+            if self.mirror.discard_if_damaged() or self.mirror.is_discarded or first:
+                raise CutShortError(str(error)) from None
             yield f"!{' '.join(str(error).split())}\n".encode()
 
     def archive(self, commit: str) -> Iterator[bytes]:
@@ -62,10 +67,13 @@ class Source:
             Path(name, "info", "attributes").write_text("* -export-ignore -export-subst\n")
             config = {"tar.umask": "022", "core.autocrlf": "false"}
             env = {"GIT_DIR": name, "GIT_OBJECT_DIRECTORY": str(self.mirror.path.absolute() / "objects")}
-            with git_pipe(
-                Path(name), "archive", "--format=tar.gz", "-1", commit, config=config, env=env
-            ) as output:
-                yield from _pieces(output)
+            command = ("archive", "--format=tar.gz", "-1", commit)
+            try:
+                with git_pipe(Path(name), *command, config=config, env=env) as output:
+                    yield from _pieces(output)
+            except GitError as error:
+                self.mirror.discard_if_damaged()
+                raise CutShortError(str(error)) from None
 
 
 def _pieces(output: IO[bytes]) -> Iterator[bytes]:
@@ -83,8 +91,10 @@ def source_for(bot: Bot, attempt_id: int) -> Source | None:
     needed = list(filter(None, [facts.commit, is_comparison and base]))
     # A bisection's jobs are on ancestors of its pinned head.
     pinned = [facts.commit, facts.sha, facts.base_sha] if is_comparison else [facts.commit]
+    if facts.is_another_try:  # git passes packs on unread, so only a runner finds damage within one
+        mirror.discard_if_damaged()
     mirror.recall(list(filter(None, pinned)))
-    if not mirror.has_all(needed):
+    if mirror.is_discarded or not mirror.has_all(needed):
         with bot.db.read() as session:
             build = attempts.running(session, attempt_id).job.build
         fetch_again(bot, build, build.pull.number if build.pull else None)

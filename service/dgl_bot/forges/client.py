@@ -1,5 +1,6 @@
 """HTTP to a forge: redirects, paging, conditional requests, and which failures are worth another try."""
 
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
@@ -10,11 +11,14 @@ from typing import Any
 
 import httpx
 
+from dgl_bot.forges.account import Account
 from dgl_bot.forges.protocol import NotFoundError, RefusedError, UnavailableError
 
 _MAX_REDIRECTS = 3
 _MAX_PAGES = 200
 _CACHED_ANSWERS = 64
+_TOO_FAST = re.compile(r"rate limit|abuse|too quickly|spammed", re.IGNORECASE)
+_LOCKED = re.compile(r"\bis locked\b", re.IGNORECASE)
 
 
 # Loading the certificates takes longer than all the rest of a repository's start.
@@ -34,8 +38,10 @@ def forge_time(response: httpx.Response) -> float:
 
 
 class Client:
-    def __init__(self, api_url: str, clock: Callable[[], float], headers: Mapping[str, str]) -> None:
-        self.api_url = api_url
+    def __init__(
+        self, api_url: str, clock: Callable[[], float], headers: Mapping[str, str], account: Account
+    ) -> None:
+        self.api_url, self.account = api_url, account
         self.on_unauthorized: Callable[[], None] | None = None
         self._clock = clock
         self._http = httpx.Client(headers={"User-Agent": "dgl-bot", **headers}, timeout=30, verify=_tls())
@@ -54,14 +60,18 @@ class Client:
         return self._get(httpx.URL(self.api_url + path, params=params), token)
 
     def pages(self, path: str, token: str, **params: str | int) -> Iterator[Any]:
-        """Every item of a list. The forges' links to the next page are patchy, so their totals count too."""
-        seen = 0
+        """Every item of a list. The forges' links to the next page are patchy, so their totals count too.
+
+        A full page is never taken for the last: "not modified" covers its items, and not that link.
+        """
+        seen, full = 0, params.get("per_page") or params.get("limit")
         for page in range(1, _MAX_PAGES + 1):
             response = self.get(path, token, **params, page=page)
             items = response.json() or []
             yield from items
             seen += len(items)
-            if not items or ("next" not in response.links and seen >= _number(response, "x-total-count")):
+            has_more = "next" in response.links or seen < _number(response, "x-total-count")
+            if not items or not (has_more or len(items) == full):
                 return
 
     def _get(self, url: httpx.URL, token: str) -> httpx.Response:
@@ -84,6 +94,7 @@ class Client:
     def _exchange(
         self, method: str, url: httpx.URL, token: str, body: Mapping[str, Any] | None, headers: dict[str, str]
     ) -> httpx.Response:
+        self.account.check_not_paused()
         # A renamed repository redirects. httpx would turn a POST that meets a 301 into a GET.
         for _ in range(_MAX_REDIRECTS):
             try:
@@ -109,20 +120,20 @@ class Client:
             self.on_unauthorized()
         if status in (404, 410):
             raise NotFoundError(message)
-        if status in (401, 403, 408, 429) or status >= 500:
-            wait = self._wait(response)
-            raise UnavailableError(message, wait, is_denial=status == 403 and wait is None)
+        asked = self._asked_wait(response)
+        if status == 429 or (status in (403, 422) and (asked or _TOO_FAST.search(response.text))):
+            raise UnavailableError(message, self.account.pause(asked))
+        if status in (401, 408) or status >= 500 or (status == 403 and not _LOCKED.search(response.text)):
+            raise UnavailableError(message, _number(response, "retry-after") or None, is_denial=status == 403)
         raise RefusedError(message)
 
-    def _wait(self, response: httpx.Response) -> float | None:
+    def _asked_wait(self, response: httpx.Response) -> float | None:
         if asked := _number(response, "retry-after"):
             return asked
-        if response.status_code not in (403, 429):
-            return None
         if response.headers.get("x-ratelimit-remaining") == "0":
             now = forge_time(response) or self._clock()
             return max(1, _number(response, "x-ratelimit-reset") - now + 1)
-        return 60 if response.status_code == 429 or "rate limit" in response.text.lower() else None
+        return None
 
 
 def _number(response: httpx.Response, header: str) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from dgl_bot.config.settings import RepositorySettings
+from dgl_bot.forges.account import Account
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.payloads import read_delivery
@@ -22,11 +23,13 @@ class GiteaWebhook(Webhook):
 
 
 class Gitea(HostedForge):
-    def __init__(self, name: str, settings: RepositorySettings, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, name: str, settings: RepositorySettings, clock: Callable[[], float], account: Account
+    ) -> None:
         assert settings.api_url
         assert settings.token
         api_url = settings.api_url.removesuffix("/api/v1") + "/api/v1"
-        super().__init__(Client(api_url, clock, {}), name, settings.clone_url)
+        super().__init__(Client(api_url, clock, {}, account), name, settings)
         self._secret = settings.token
         self._page_size = {"limit": 50}
 

@@ -1,7 +1,6 @@
 """GitHub and GitHub Enterprise Server, with a token or as an App."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
@@ -11,13 +10,21 @@ import httpx
 
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import RepositorySettings, read_file
+from dgl_bot.forges.account import Account, Ration
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.payloads import read_delivery
-from dgl_bot.forges.protocol import NotFoundError, Permission, UnavailableError
+from dgl_bot.forges.protocol import QUEUE_PREFIX, NotFoundError, Permission, UnavailableError
 from dgl_bot.forges.webhooks import Webhook, is_signature
 
-_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+# Without `X-GitHub-Api-Version`, GitHub answers in the oldest version that it supports. A version that is
+# named would end one day, and the bot with it.
+_HEADERS = {"Accept": "application/vnd.github+json"}
+RATIONS = [Ration(20, 20), Ration(16, 20, of_statuses=True), Ration(490, 3600, of_statuses=False)]
+"""GitHub asks for one write a second where there are many, and allows 500 pieces of content an hour.
+Statuses get only a share, so that a pipeline of many stages cannot hold a reply up."""
+_TOKEN_SPREADS = 10
+"""For so many seconds a new token may be refused, until all of GitHub's servers know it."""
 
 
 def _api_url(given: str | None) -> str:
@@ -26,6 +33,8 @@ def _api_url(given: str | None) -> str:
     is_bare = url.scheme == "https" and url.path == "/" and not url.host.startswith("api.")
     if url.host == "github.com":
         return "https://api.github.com"
+    if url.host.endswith(".ghe.com"):
+        return f"https://api.{url.host.removeprefix('api.')}"
     return str(url).rstrip("/") + ("/api/v3" if is_bare else "")
 
 
@@ -41,27 +50,18 @@ class GitHubWebhook(Webhook):
 class GitHub(HostedForge):
     limits_writes = True
 
-    def __init__(self, name: str, settings: RepositorySettings, clock: Callable[[], float]) -> None:
-        super().__init__(Client(_api_url(settings.api_url), clock, _HEADERS), name, settings.clone_url)
+    def __init__(
+        self, name: str, settings: RepositorySettings, clock: Callable[[], float], account: Account
+    ) -> None:
+        super().__init__(Client(_api_url(settings.api_url), clock, _HEADERS, account), name, settings)
         self._page_size = {"per_page": 100}
-        self._clock = clock
         self._secret = settings.token
         self._app = None
         if settings.app_id and settings.private_key_file:
             self._app = _App(self._client, settings.app_id, settings.private_key_file, clock)
-        # GitHub allows 80 creations a minute, and 500 pieces of content an hour. Statuses get only a share of
-        # the minute, so that a pipeline of many stages cannot hold a reply up.
-        self._writes, self._statuses, self._content = _Ration(78, 60), _Ration(64, 60), _Ration(490, 3600)
-
-    def _rations(self, is_status: bool) -> "tuple[_Ration, _Ration]":
-        return self._writes, self._statuses if is_status else self._content
 
     def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:
-        for ration in (self._writes, self._statuses, self._content):
-            ration.times.clear()
-        for time, is_status in writes:
-            for ration in self._rations(is_status):
-                ration.times.append(time)
+        self._client.account.recount(self._repo, writes)
 
     def _token(self) -> str:
         if self._app:
@@ -73,25 +73,15 @@ class GitHub(HostedForge):
         return self._app.login() if self._app else super()._login()
 
     def _write(self, method: str, path: str, **body: str) -> Any:
-        now = self._clock()
-        rations = self._rations(path.startswith("/statuses/"))
-        if (wait := max(ration.wait(now) for ration in rations)) > 0:
-            raise UnavailableError("keeping under GitHub's limit on writes", wait)
-        for ration in rations:
-            ration.times.append(now)
+        self._client.account.spend(self._repo, path.startswith("/statuses/"), RATIONS)
         return super()._write(method, path, **body)
 
     def permission(self, login: str) -> Permission:
         return self._stated_permission(login)
 
-
-class _Ration:
-    def __init__(self, most: int, period: float) -> None:
-        self.times: deque[float] = deque(maxlen=most)
-        self._period = period
-
-    def wait(self, now: float) -> float:
-        return self.times[0] + self._period - now if len(self.times) == self.times.maxlen else 0
+    def merge_queue(self) -> dict[str, str]:
+        found = self._get(f"/git/matching-refs/heads/{QUEUE_PREFIX}")
+        return {ref["ref"].removeprefix("refs/heads/"): ref["object"]["sha"] for ref in found}
 
 
 class _App:
@@ -102,7 +92,7 @@ class _App:
         self._clock = clock
         self._lock = threading.Lock()
         self._token = ""
-        self._renew_at = 0.0
+        self._renew_at = self._made_at = 0.0
         try:
             self._jwt()
         except Exception:  # PyJWT and cryptography raise several kinds for a bad key
@@ -117,7 +107,8 @@ class _App:
         return jwt.encode({"iat": now - 60, "exp": now + 480, "iss": self._app_id}, self._key, "RS256")
 
     def _forget_token(self) -> None:
-        self._renew_at = 0
+        if not 0 <= self._clock() - self._made_at < _TOKEN_SPREADS:
+            self._renew_at = 0
 
     def get(self, path: str) -> Any:
         """As the App itself, and not as one of its installations."""
@@ -135,6 +126,6 @@ class _App:
                     raise UnavailableError(f"the App is not installed on {repository}") from None
                 path = f"/app/installations/{found['id']}/access_tokens"
                 granted = self._client.send("POST", path, self._jwt()).json()
-                self._token = granted["token"]
+                self._token, self._made_at = granted["token"], self._clock()
                 self._renew_at = datetime.fromisoformat(granted["expires_at"]).timestamp() - 300
             return self._token

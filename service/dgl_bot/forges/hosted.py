@@ -11,12 +11,14 @@ from urllib.parse import quote
 import structlog
 from pydantic import BaseModel, ValidationError
 
+from dgl_bot.config.settings import RepositorySettings
 from dgl_bot.forges import payloads
 from dgl_bot.forges.client import Client, forge_time, origin
 from dgl_bot.forges.protocol import (
     Commented,
     CommitStatus,
     NotFoundError,
+    OtherRepositoryError,
     Permission,
     PullRequest,
     RepositoryInfo,
@@ -33,10 +35,11 @@ class HostedForge(ABC):
     has_statuses, limits_writes = True, False
     _page_size: Mapping[str, int]
 
-    def __init__(self, client: Client, name: str, clone_url: str | None) -> None:
+    def __init__(self, client: Client, name: str, settings: RepositorySettings) -> None:
         self._client = client
-        self._name = name
-        self._clone_url = clone_url
+        self._repo = self._name = name
+        self._settings = settings
+        self.forge_id = settings.repository_id
         self._info: RepositoryInfo | None = None
 
     @abstractmethod
@@ -54,21 +57,25 @@ class HostedForge(ABC):
     def _login(self) -> str:
         return payloads.User.model_validate(self._client.get("/user", self._token()).json()).login
 
+    def _own(self, path: str) -> str:
+        """The name may have gone to another repository while the service was down."""
+        if self.forge_id and not self._info:
+            self.repository()
+        return f"/repos/{self._name}{path}"
+
     def _get(self, path: str) -> Any:
-        return self._client.get(f"/repos/{self._name}{path}", self._token()).json()
+        return self._client.get(self._own(path), self._token()).json()
 
     def _list(self, model: type[Item], path: str, **params: str) -> Iterator[Item]:
         """One odd item must not hide the others."""
-        for item in self._client.pages(
-            f"/repos/{self._name}{path}", self._token(), **params, **self._page_size
-        ):
+        for item in self._client.pages(self._own(path), self._token(), **params, **self._page_size):
             try:
                 yield model.model_validate(item)
             except ValidationError as error:
                 log.warning("skipped an item", repo=self._name, list=path, error=error.errors()[0]["loc"])
 
     def _write(self, method: str, path: str, **body: str) -> Any:
-        response = self._client.send(method, f"/repos/{self._name}{path}", self._token(), body or None)
+        response = self._client.send(method, self._own(path), self._token(), body or None)
         return response.json() if response.content else None
 
     def _create(self, path: str, **body: str) -> Any:
@@ -79,14 +86,30 @@ class HostedForge(ABC):
             raise UnavailableError(str(error)) from None
 
     def repository(self) -> RepositoryInfo:
+        given = self._settings.repository_id
         try:
-            found = payloads.Repo.model_validate(self._get(""))
+            response = self._client.get(
+                f"/repositories/{given}" if given else f"/repos/{self._name}", self._token()
+            )
         except NotFoundError as error:
             raise UnavailableError(f"{error}; check the repository's name and the token's access") from None
-        self._name = found.full_name
-        clone_url = self._clone_url or found.clone_url
-        self._info = RepositoryInfo(str(found.id), found.full_name, found.default_branch, clone_url)
+        found = payloads.Repo.model_validate(response.json())
+        self._check_identity(found)
+        self._name, self.forge_id = found.full_name, str(found.id)
+        clone_url = self._settings.clone_url or found.clone_url
+        self._info = RepositoryInfo(
+            self.forge_id, self._name, found.default_branch, clone_url, forge_time(response)
+        )
         return self._info
+
+    def _check_identity(self, found: payloads.Repo) -> None:
+        """Another repository must not get this one's secrets, admins and builds."""
+        if self.forge_id not in (None, str(found.id)):
+            self._info = None
+            raise OtherRepositoryError(
+                f"{self._name} is now another repository, with the id {found.id} and not {self.forge_id}; "
+                "set `repository_id` to that of the one to serve"
+            )
 
     def git_config(self, url: str) -> dict[str, str]:
         own_url = (self._info or self.repository()).clone_url
@@ -97,11 +120,14 @@ class HostedForge(ABC):
 
     def pull(self, number: int) -> PullRequest:
         try:
-            response = self._client.get(f"/repos/{self._name}/pulls/{number}", self._token())
+            response = self._client.get(self._own(f"/pulls/{number}"), self._token())
         except NotFoundError:
             self.repository()  # a token without access gets 404 too, and that can be fixed
             raise
-        return payloads.Pull.model_validate(response.json()).normalised(forge_time(response))
+        pull = payloads.Pull.model_validate(response.json())
+        if pull.base.repo:
+            self._check_identity(pull.base.repo)
+        return pull.normalised(forge_time(response))
 
     def open_pulls(self) -> list[PullRequest]:
         return [pull.normalised(0) for pull in self._list(payloads.Pull, "/pulls", state="open")]
@@ -109,6 +135,9 @@ class HostedForge(ABC):
     def branch_tip(self, branch: str) -> str:
         commit = self._get(f"/branches/{quote(branch)}")["commit"]
         return str(commit.get("sha") or commit["id"])
+
+    def merge_queue(self) -> dict[str, str]:
+        return {}
 
     def comments_since(self, time: float) -> list[Commented]:
         since = datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

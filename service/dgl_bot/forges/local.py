@@ -50,6 +50,7 @@ class LocalForge:
     ) -> None:
         assert settings.path
         self._repo = repo
+        self.forge_id: str | None = repo
         self._path = settings.path
         self._default_branch = settings.default_branch
         self._clock = clock
@@ -107,6 +108,9 @@ class LocalForge:
         if tip := self.branches().get(branch):
             return tip
         raise NotFoundError(f"{self._repo} has no branch {branch}")
+
+    def merge_queue(self) -> dict[str, str]:
+        return {}
 
     def comments_since(self, time: float) -> list[Commented]:
         """None is ever missed: a comment enters the thread and the inbox in one transaction."""

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
-from dgl_bot.forges.protocol import NO_COMMIT, Commented, Event, PullChanged, PullRequest, Pushed
+from dgl_bot.forges.protocol import (
+    NO_COMMIT,
+    Commented,
+    Event,
+    PullChanged,
+    PullRequest,
+    Pushed,
+    QueueChanged,
+    queued_pull,
+)
 
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
@@ -16,6 +25,10 @@ _PULL_ACTIONS = {
     *("opened", "reopened", "closed", "edited", "converted_to_draft", "ready_for_review"),
     *("synchronize", "synchronized"),
 }
+
+
+def _seconds(time: datetime | None) -> float:
+    return time.timestamp() if time else 0
 
 
 class User(BaseModel):
@@ -57,6 +70,7 @@ class Pull(BaseModel):
     head: _Source
     base: _Target
     created_at: datetime | None = None
+    updated_at: datetime | None = None
 
     def normalised(self, seen_at: float) -> PullRequest:
         source, target = self.head.repo, self.base.repo
@@ -71,10 +85,11 @@ class Pull(BaseModel):
             is_draft=self.draft,
             head_sha=self.head.sha,
             base_ref=self.base.ref,
-            created_at=self.created_at.timestamp() if self.created_at else 0,
+            created_at=_seconds(self.created_at),
+            updated_at=_seconds(self.updated_at),
             fork_owner=None if in_repository else source.full_name.partition("/")[0] if source else "",
             fork_url=source.clone_url if source and not in_repository else None,
-            fork_pushed_at=pushed_at.timestamp() if pushed_at else 0,
+            fork_pushed_at=_seconds(pushed_at),
             head_ref=self.head.ref,
             seen_at=seen_at,
         )
@@ -117,10 +132,21 @@ class _Head(BaseModel):
 class _PullSummary(BaseModel):
     number: Number
     head: _Head = _Head()
+    updated_at: datetime | None = None
 
 
 class _PullHook(BaseModel):
     pull_request: _PullSummary
+    before: str | None = None
+
+
+class _Group(BaseModel):
+    head_ref: str
+    head_sha: Sha
+
+
+class _GroupHook(BaseModel):
+    merge_group: _Group
 
 
 class _PushHook(BaseModel):
@@ -142,8 +168,12 @@ def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
     """The event in a delivery, or None if it asks nothing of the bot. Raises pydantic's ValidationError."""
     action = str(payload.get("action"))
     if kind == "pull_request" and action in _PULL_ACTIONS:
-        pull = _PullHook.model_validate(payload).pull_request
-        return PullChanged(pull.number, pull.head.sha)
+        changed = _PullHook.model_validate(payload)
+        pull = changed.pull_request
+        return PullChanged(pull.number, pull.head.sha, changed.before, _seconds(pull.updated_at))
+    if kind == "merge_group":
+        group = _GroupHook.model_validate(payload).merge_group
+        return _of_queue(group.head_ref, group.head_sha if action == "checks_requested" else NO_COMMIT)
     if kind == "issue_comment" and action == "created":
         hook = _CommentHook.model_validate(payload)
         # Gitea sends the key for plain issues too, as null.
@@ -154,4 +184,10 @@ def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
         # A deletion ends at all zeros, and Gitea's test delivery ends where it began.
         if push.ref == f"refs/heads/{branch}" and push.after not in (push.before, NO_COMMIT):
             return Pushed(branch, push.after)
+        return _of_queue(push.ref, push.after)
     return None
+
+
+def _of_queue(ref: str, sha: str) -> QueueChanged | None:
+    number = queued_pull(ref.removeprefix("refs/heads/"))
+    return None if number is None else QueueChanged(number, None if sha == NO_COMMIT else sha)

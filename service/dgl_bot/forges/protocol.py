@@ -1,10 +1,12 @@
 """What the rest of the service knows of any forge."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 NO_COMMIT = "0" * 40
+QUEUE_PREFIX = "gh-readonly-queue"
 
 Permission = Literal["admin", "write", "none"]
 StatusState = Literal["pending", "success", "failure", "error"]
@@ -16,6 +18,9 @@ class PullChanged:
 
     number: int
     head_sha: str | None = None
+    previous_sha: str | None = None
+    """The head before this push."""
+    updated_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,22 @@ class Pushed:
     sha: str
 
 
-Event = PullChanged | Commented | Pushed
+@dataclass(frozen=True)
+class QueueChanged:
+    """The merge queue has made or deleted a branch for a pull request."""
+
+    number: int
+    sha: str | None = None
+    """Of the one that it has made."""
+
+
+Event = PullChanged | Commented | Pushed | QueueChanged
+
+
+def queued_pull(branch: str) -> int | None:
+    """The number of the pull request that a merge queue's branch is for."""
+    found = re.fullmatch(rf"{QUEUE_PREFIX}/.+/pr-([0-9]{{1,9}})-[0-9a-f]+", branch)
+    return int(found[1]) if found else None
 
 
 @dataclass(frozen=True)
@@ -43,6 +63,8 @@ class RepositoryInfo:
     """The present name, which a rename makes differ from the one in the settings."""
     default_branch: str
     clone_url: str
+    seen_at: float = field(default=0, compare=False)
+    """The forge's own clock when it answered."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +84,7 @@ class PullRequest:
     fork_pushed_at: float = 0
     """The last push to any branch of the fork, by the forge's clock. It tells of a head that came back."""
     head_ref: str = ""
+    updated_at: float = 0
     seen_at: float = field(default=0, compare=False)
     """The forge's own clock when it answered."""
 
@@ -89,6 +112,14 @@ class UnavailableError(ForgeError):
         """The token is valid, and lacks the right."""
 
 
+class OtherRepositoryError(UnavailableError):
+    """The name in the settings no longer leads to the repository that the bot has served."""
+
+
+class LaggingError(ForgeError):
+    """It does not yet show what its webhook has told of. That passes within seconds, or never."""
+
+
 class RefusedError(ForgeError):
     """The same call will never work."""
 
@@ -100,6 +131,8 @@ class NotFoundError(RefusedError):
 class Forge(Protocol):
     """One repository on one forge."""
 
+    forge_id: str | None
+    """The repository's, once it is known. Another that takes its name is refused."""
     has_statuses: bool
     limits_writes: bool
     """If so, only one replica at a time may write, since it keeps the count."""
@@ -120,6 +153,9 @@ class Forge(Protocol):
     def open_pulls(self) -> list[PullRequest]: ...
 
     def branch_tip(self, branch: str) -> str: ...
+
+    def merge_queue(self) -> dict[str, str]:
+        """The commit of each of its branches."""
 
     def comments_since(self, time: float) -> list[Commented]:
         """The comments on pull requests written at or after `time` and never edited, oldest first."""

@@ -10,22 +10,30 @@ from dgl_bot.handlers.permissions import Rank
 from dgl_bot.handlers.verbs import VERBS, explain, parse
 from dgl_bot.handlers.verbs.asked import Asked
 from dgl_bot.handlers.verbs.record import Effect, Verb, Who, say
-from dgl_bot.messages import outbox
+from dgl_bot.messages import inbox, outbox
+from dgl_bot.messages.worker import NotItsTurnError
 from dgl_bot.planning.errors import DeclinedError
 from dgl_bot.reports import replies
 from dgl_bot.store import locks
-from dgl_bot.store.models import HandledCommand, Pull
+from dgl_bot.store.models import Delivery, HandledCommand, Pull
 
 _HOURLY_FOR_DEVELOPERS, _HOURLY_FOR_OTHERS = 200, 10
 
 
-def on_comment(bot: Bot, repo: str, comment: Commented) -> None:
-    commands = [] if outbox.is_own(comment.body) else parse(comment.body, bot.settings.name)
-    now = pulls.ask_forge(bot, repo, comment.number) if commands else None
-    if now is None:
+def on_comment(bot: Bot, delivery: Delivery, comment: Commented, may_lag: bool) -> None:
+    repo, commands = (
+        delivery.repo,
+        [] if outbox.is_own(comment.body) else parse(comment.body, bot.settings.name),
+    )
+    if any(not isinstance(each, Invalid) and not VERBS[each.verb].may_pass for each in commands):
+        with bot.db.read() as session:
+            if inbox.is_behind(session, delivery):
+                raise NotItsTurnError
+    if not commands or (seen := pulls.sighting(bot, repo, comment.number, may_lag)) is None:
         return
+    now = seen.now
     with bot.change(locks.pull(repo, now.number)) as change:
-        pull = pulls.record_in_passing(change, repo, now)
+        pull = seen.record_in_passing(change)
         done = select(HandledCommand.position).filter_by(pull_id=pull.id, comment_id=comment.comment_id)
         handled = set(change.session.scalars(done))
     asked = Asked(

@@ -1,24 +1,36 @@
 """Hands each event of the inbox to the code that decides on it."""
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed
+from dgl_bot.forges.protocol import Commented, ForgeError, LaggingError, PullChanged, Pushed, QueueChanged
 from dgl_bot.git import GitError
-from dgl_bot.handlers import comments, pulls
+from dgl_bot.handlers import comments, merge_queue, pulls
 from dgl_bot.handlers.pushes import on_push
 from dgl_bot.messages import inbox, outbox
 from dgl_bot.mirrors.mirror import FetchError
 from dgl_bot.reports import replies
 from dgl_bot.store.models import Delivery
 
+_TRIES_WHILE_LAGGING = 6
+"""They span a minute. After that the forge is believed."""
+
 
 def decide(bot: Bot, delivery: Delivery) -> None:
-    match event := inbox.event_of(delivery):
-        case PullChanged():
-            pulls.on_change(bot, delivery.repo, event)
-        case Commented():
-            comments.on_comment(bot, delivery.repo, event)
-        case Pushed():
-            on_push(bot, delivery.repo, event)
+    repo, may_lag = delivery.repo, delivery.failures < _TRIES_WHILE_LAGGING
+    try:
+        match event := inbox.event_of(delivery):
+            case PullChanged():
+                pulls.on_change(bot, repo, event, may_lag)
+            case Commented():
+                comments.on_comment(bot, delivery, event, may_lag)
+            case Pushed():
+                on_push(bot, repo, event, may_lag)
+            case QueueChanged():
+                merge_queue.on_change(bot, repo, event, may_lag)
+    except LaggingError:
+        with bot.db.read() as session:
+            is_followed = inbox.is_followed_by_its_like(session, delivery)
+        if not (is_followed and isinstance(event, PullChanged | QueueChanged)):  # the next one asks the same
+            raise
 
 
 def tell_of_trouble(change: Change, delivery: Delivery, error: Exception) -> None:

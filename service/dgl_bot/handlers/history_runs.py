@@ -16,7 +16,7 @@ from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import ForgeError
-from dgl_bot.git import GitError, git
+from dgl_bot.git import GitError
 from dgl_bot.planning import regression
 from dgl_bot.planning.errors import UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 
 def on_push(bot: Bot, sources: Sources, branch: str, sha: str) -> None:
-    if sources.is_on(branch, sha) and (pipeline := _pipeline(sources, sha)):
+    if pipeline := _pipeline(sources, sha):
         due = defaultdict(list)
         for name, suite in pipeline.suites.items():
             if suite.history and suite.history.push:
@@ -43,34 +43,30 @@ def on_push(bot: Bot, sources: Sources, branch: str, sha: str) -> None:
 class Schedules:
     """Of the times that passed while the service was down, only the last one is made up for."""
 
-    def __init__(self, bot: Bot) -> None:
-        self._bot = bot
-        self._pipelines: dict[str, tuple[str, Pipeline | None]] = {}
-        """Each repository's, with the tip that it was last read for."""
+    def __init__(self, bot: Bot, repo: str) -> None:
+        self._bot, self._repo = bot, repo
+        self._read_for: str | None = None
+        self._pipeline: Pipeline | None = None
 
     def tick(self) -> None:
         with self._bot.db.read() as session:
-            watched = select(Repository.repo, Repository.tip).where(Repository.repo.in_(self._bot.forges))
-            tips = session.execute(watched).all()
-        for repo, tip in tips:
-            try:
-                if tip and self._bot.leads(repo):
-                    self._check(repo, tip)
-            except (ForgeError, GitError, UnbuildableError) as error:
-                log.warning("schedules not checked", repo=repo, error=str(error))
+            tip = session.scalar(select(Repository.tip).filter_by(repo=self._repo))
+        try:
+            if tip and self._bot.leads(self._repo):
+                self._check(tip)
+        except (ForgeError, GitError, UnbuildableError) as error:
+            log.warning("schedules not checked", repo=self._repo, error=str(error))
 
-    def _check(self, repo: str, polled_tip: str) -> None:
-        read_for, pipeline = self._pipelines.get(repo, (None, None))
-        if read_for == polled_tip and not (pipeline and self._due(repo, pipeline)):
+    def _check(self, polled_tip: str) -> None:
+        if self._read_for == polled_tip and not (self._pipeline and self._due(self._pipeline)):
             return
-        sources = Sources(self._bot, repo)
+        sources = Sources(self._bot, self._repo)
         sha = sources.tip(sources.info.default_branch)
-        pipeline = _pipeline(sources, sha)
-        self._pipelines[repo] = polled_tip, pipeline
+        self._read_for, self._pipeline = polled_tip, (pipeline := _pipeline(sources, sha))
         if pipeline:
-            _start(self._bot, sources, pipeline, sources.info.default_branch, sha, self._due(repo, pipeline))
+            _start(self._bot, sources, pipeline, sources.info.default_branch, sha, self._due(pipeline))
 
-    def _due(self, repo: str, pipeline: Pipeline) -> _Due:
+    def _due(self, pipeline: Pipeline) -> _Due:
         # Going back in time, the search leaves out its starting second.
         now = datetime.fromtimestamp(self._bot.clock() + 1, UTC)
         due = defaultdict(list)
@@ -78,7 +74,7 @@ class Schedules:
             if suite.history and suite.history.schedule:
                 last = next(CronSim(suite.history.schedule, now, reverse=True))
                 due[suite.history.instance, f"{suite.history.schedule} {last.isoformat()}"].append(name)
-        return dict(_not_started(self._bot, repo, due))
+        return dict(_not_started(self._bot, self._repo, due))
 
 
 def _pipeline(sources: Sources, sha: str) -> Pipeline | None:
@@ -102,7 +98,7 @@ def _not_started(bot: Bot, repo: str, due: _Due) -> Iterator[tuple[tuple[str, st
 
 def _start(bot: Bot, sources: Sources, pipeline: Pipeline, branch: str, sha: str, due: _Due) -> None:
     for (instance, occasion), suites in _not_started(bot, sources.repo, due):
-        depth = int(git(sources.mirror.path, "rev-list", "--count", "--first-parent", sha))
+        depth = int(sources.mirror.git("rev-list", "--count", "--first-parent", sha))
         build = sources.new_build(
             kind="regression",
             command=json.dumps(["history", instance, sorted(suites)]),
@@ -134,7 +130,7 @@ def _last_measured(bot: Bot, sources: Sources, build: Build, depth: int, suites:
         last = session.scalar(earlier.order_by(HistoryRun.depth.desc(), HistoryRun.id.desc()).limit(1))
     if last and sources.is_on(build.base_ref, last):
         return last
-    return git(sources.mirror.path, "rev-parse", f"{build.sha}^") if depth > 1 else build.sha
+    return sources.mirror.git("rev-parse", f"{build.sha}^") if depth > 1 else build.sha
 
 
 def _add_job(

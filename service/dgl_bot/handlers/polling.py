@@ -7,32 +7,40 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
 from dgl_bot.forges.protocol import Event, NotFoundError, PullChanged, PullRequest, Pushed
-from dgl_bot.handlers import pulls
+from dgl_bot.handlers import merge_queue, pulls
 from dgl_bot.messages import inbox
 from dgl_bot.store import locks
 from dgl_bot.store.models import Delivery, Pull, Repository
 
 # Each poll looks back this far, for clocks that differ and lists that lag. The inbox drops the repeats.
 _OVERLAP = 600
+_AFTER_A_WRONG_CLOCK = 7 * 86400
 
 
 def poll(bot: Bot, repo: str) -> None:
     """Its time is noted last, so that one which is cut short is repeated."""
-    forge, started = bot.forges[repo], bot.clock()
+    forge = bot.forges[repo]
     with bot.db.read() as session:
         known = session.scalars(select(Repository).filter_by(repo=repo)).one()
+    info = forge.repository()
+    started = info.seen_at or bot.clock()  # the forge's clock dates the comments
+    if known.watched_since > started + _OVERLAP:
+        known.watched_since = started - _OVERLAP
+    if known.polled_at and known.polled_at > started + _OVERLAP:
+        known.polled_at = started - _AFTER_A_WRONG_CLOCK
     # In steps, so that a quiet repository is asked the same question, and answers "not modified".
     since = max(known.watched_since, ((known.polled_at or 0) // _OVERLAP - 1) * _OVERLAP)
-    info = forge.repository()
     comments = forge.comments_since(since)
     open_pulls = forge.open_pulls()
     tip = None
     with suppress(NotFoundError):  # the repository is empty
         tip = forge.branch_tip(info.default_branch)
+    queued = forge.merge_queue() if tip else {}
 
     with bot.db.read() as session:
         events, older = _compare_pulls(session, known, open_pulls)
         events += [comment for comment in comments if not inbox.has(session, repo, comment)]
+        events += merge_queue.changes(session, repo, queued)
     if tip and tip != known.tip:
         events.insert(0, Pushed(info.default_branch, tip))  # the base of the others
     for pull in older:
@@ -42,12 +50,13 @@ def poll(bot: Bot, repo: str) -> None:
     for event in events:
         with bot.change(locks.ROWS) as change:
             inbox.put(change, repo, event)
-    if started - (known.polled_at or 0) > _OVERLAP / 10 or (known.forge_id, known.tip) != (
-        info.forge_id,
-        tip,
-    ):
+            if isinstance(event, Pushed):  # before its handler can take that back
+                change.session.execute(update(Repository).filter_by(repo=repo).values(tip=tip))
+    if started - (known.polled_at or 0) > _OVERLAP / 10 or known.forge_id != info.forge_id:
         with bot.db.write(locks.ROWS) as session:
-            noted = update(Repository).values(polled_at=started, forge_id=info.forge_id, tip=tip)
+            noted = update(Repository).values(
+                polled_at=started, forge_id=info.forge_id, watched_since=known.watched_since
+            )
             session.execute(noted.filter_by(repo=repo))
 
 

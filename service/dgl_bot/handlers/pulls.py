@@ -2,14 +2,15 @@
 so handling an event twice, late or out of order comes to the same."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from dgl_bot.analysis.hints import find_hints
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import announcements, lifecycle
-from dgl_bot.forges.protocol import NotFoundError, PullChanged, PullRequest
+from dgl_bot.builds import announcements, commit_statuses, lifecycle
+from dgl_bot.forges.protocol import LaggingError, NotFoundError, PullChanged, PullRequest
 from dgl_bot.handlers import permissions
 from dgl_bot.messages import inbox
 from dgl_bot.planning.ci import plan_pull
@@ -18,6 +19,10 @@ from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, greeting
 from dgl_bot.store import locks
 from dgl_bot.store.models import Pull, Repository
+
+
+class ChangedMeanwhileError(LaggingError):
+    """A REST call or a comment has recorded a newer state. An event is then handled again."""
 
 
 def find(session: Session, repo: str, number: int) -> Pull | None:
@@ -38,7 +43,8 @@ def record(change: Change, repo: str, now: PullRequest) -> Pull:
     is_new = pull is None
     pull = pull or Pull(repo=repo, number=now.number)
     pull.title, pull.url, pull.is_open, pull.is_draft = now.title[:500], now.url, now.is_open, now.is_draft
-    pull.head_sha, pull.base_ref = now.head_sha, now.base_ref
+    left = pull.head_sha if pushed else None
+    pull.head_sha, pull.base_ref, pull.updated_at = now.head_sha, now.base_ref, now.updated_at
     pull.head_branch = now.head_ref if now.fork_owner is None else f"{now.fork_owner}:{now.head_ref}"
     if is_new or reopened or pushed or retargeted:
         pull.ci_due, pull.head_seen_at = True, _seen_at(change, now)
@@ -50,6 +56,8 @@ def record(change: Change, repo: str, now: PullRequest) -> Pull:
         cause = causes.overtaken_by_push(now.head_sha) if pushed else causes.retargeted(now.base_ref)
         for build in lifecycle.unfinished_builds(change, pull, "ci"):
             lifecycle.finish(change, build, "overrun", "superseded", cause)
+    if left:
+        commit_statuses.hand_over(change, pull, left)
     return pull
 
 
@@ -62,37 +70,71 @@ def _close(change: Change, pull: Pull) -> None:
     pull.is_open = False
     for build in lifecycle.unfinished_builds(change, pull):
         lifecycle.finish(change, build, "cancelled", "closed", causes.CLOSED)
+    commit_statuses.hand_over(change, pull, pull.head_sha)
 
 
-def ask_forge(bot: Bot, repo: str, number: int) -> PullRequest | None:
-    """None if the pull request is gone, which closes it."""
+def sighting(bot: Bot, repo: str, number: int, may_lag: bool) -> "Sighting | None":
+    """None if the pull request is gone, which closes it. Raises `LaggingError` in its place, if `may_lag`."""
+    with bot.db.read() as session:
+        before = find(session, repo, number)
     try:
-        return bot.forges[repo].pull(number)
-    except NotFoundError:
+        now = bot.forges[repo].pull(number)
+    except NotFoundError as error:
+        if may_lag:
+            raise LaggingError(str(error)) from error
         with bot.change(locks.pull(repo, number)) as change:
             if pull := find(change.session, repo, number):
                 _close(change, pull)
         return None
+    if may_lag and before and now.updated_at < before.updated_at and differs(before, now):
+        raise LaggingError(f"the forge shows an earlier state of pull request {number}")
+    return Sighting(repo, now, before)
 
 
-def record_in_passing(change: Change, repo: str, now: PullRequest) -> Pull:
-    """For a comment's sake. News of the pull request itself is queued as its own event, which may be late."""
-    known = find(change.session, repo, now.number)
-    watched_since = change.session.scalars(select(Repository.watched_since).filter_by(repo=repo)).one()
-    if differs(known, now) if known else now.created_at >= int(watched_since):
-        inbox.put(change, repo, PullChanged(now.number))
-    return record(change, repo, now)
+@dataclass(frozen=True)
+class Sighting:
+    repo: str
+    now: PullRequest
+    before: Pull | None
+    """As it was on record when the forge was asked."""
+
+    def record(self, change: Change) -> Pull:
+        self._check_is_newest(change)
+        return record(change, self.repo, self.now)
+
+    def record_in_passing(self, change: Change) -> Pull:
+        """For a command's sake. News of the pull request itself is queued as its own event."""
+        known, now = self._check_is_newest(change), self.now
+        watched = change.session.scalars(select(Repository.watched_since).filter_by(repo=self.repo)).one()
+        if differs(known, now) if known else now.created_at >= int(watched):
+            inbox.put(change, self.repo, PullChanged(now.number))
+        return record(change, self.repo, now)
+
+    def _check_is_newest(self, change: Change) -> Pull | None:
+        """What was recorded meanwhile may be newer than the forge's answer to us."""
+        known = find(change.session, self.repo, self.now.number)
+        if known and (self.before is None or differs(known, self.before)):
+            check_unchanged(known, self.now)
+        return known
 
 
-def on_change(bot: Bot, repo: str, event: PullChanged) -> None:
-    now = ask_forge(bot, repo, event.number)
-    if now is None:
+def check_unchanged(pull: Pull, now: PullRequest) -> None:
+    """In the transaction that starts a build, which would otherwise overrun that of a newer head."""
+    if differs(pull, now):
+        raise ChangedMeanwhileError(f"pull request {now.number} changed at this very moment")
+
+
+def on_change(bot: Bot, repo: str, event: PullChanged, may_lag: bool) -> None:
+    if (seen := sighting(bot, repo, event.number, may_lag)) is None:
         return
+    now = seen.now
     with bot.change(locks.pull(repo, now.number)) as change:
-        pull = record(change, repo, now)
+        pull = seen.record(change)
         if event.head_sha not in (None, now.head_sha):
             # The head went elsewhere and may have come back: a comment may be about that other commit.
             pull.head_seen_at = _seen_at(change, now)
+    if may_lag and _is_before(now, event):
+        raise LaggingError(f"the forge does not yet show the change to pull request {now.number}")
     starts = pull.ci_due and not now.is_draft
     if not now.is_open or (pull.greeted and not starts):
         return
@@ -105,6 +147,13 @@ def on_change(bot: Bot, repo: str, event: PullChanged) -> None:
                 return  # there is no CI to ask for
         with bot.change(locks.pull(repo, now.number)) as change:
             tell_unauthorized(change, change.session.get_one(Pull, pull.id))
+
+
+def _is_before(now: PullRequest, event: PullChanged) -> bool:
+    """Times are whole seconds, so within one the head decides."""
+    if now.updated_at != event.updated_at and now.updated_at and event.updated_at:
+        return now.updated_at < event.updated_at
+    return now.head_sha == event.previous_sha != event.head_sha
 
 
 def tell_unauthorized(change: Change, pull: Pull) -> None:
@@ -121,10 +170,11 @@ def _welcome(bot: Bot, repo: str, now: PullRequest, pull: Pull, starts: bool) ->
         welcome = greeting.greeting(bot.settings, sources.info, pipeline, hints, now.is_draft and bool(build))
     with bot.change(locks.pull(repo, now.number)) as change:
         pull = change.session.get_one(Pull, pull.id)
+        check_unchanged(pull, now)
         if welcome:
             pull.greeted = True
             announcements.say(change, pull, welcome)
-        if starts:
+        if starts and pull.ci_due:
             pull.ci_due = False
             if build:
                 lifecycle.start(change, build, pull)

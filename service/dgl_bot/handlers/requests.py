@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Retry
-from dgl_bot.forges.protocol import NotFoundError
+from dgl_bot.forges.protocol import LaggingError, NotFoundError
 from dgl_bot.handlers import pulls, start_build
 from dgl_bot.planning.errors import DeclinedError
-from dgl_bot.planning.retry import plan_retry
+from dgl_bot.planning.retry import passed_stages, plan_retry
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, refusals
 from dgl_bot.store import locks
@@ -24,32 +24,27 @@ def on_pull(
     bot: Bot, repo: str, number: int, author: str, command: start_build.Starting, sha: str | None
 ) -> int:
     """Returns the new build's id. Raises DeclinedError, or NotFoundError if the forge has no such pull."""
-    request = _request(bot, repo, number, author)
     try:
-        planned = start_build.plan(request, command, sha)
-    except start_build.UnnamedCommitError:
-        raise start_build.UnnamedCommitError(refusals.name_the_sha(request.now.head_sha)) from None
-    with bot.change(request.lock) as change:
-        pull = change.session.get_one(Pull, request.pull_id)
-        if pulls.differs(pull, request.now):
-            raise DeclinedError(refusals.CHANGED_MEANWHILE)
-        planned.start(change, pull)
+        request = _request(bot, repo, number, author)
+        try:
+            planned = start_build.plan(request, command, sha)
+        except start_build.UnnamedCommitError:
+            raise start_build.UnnamedCommitError(refusals.name_the_sha(request.now.head_sha)) from None
+        with bot.change(request.lock) as change:
+            planned.start(change, change.session.get_one(Pull, request.pull_id))
+    except LaggingError as error:
+        if isinstance(error.__cause__, NotFoundError):
+            raise error.__cause__ from None
+        raise DeclinedError(refusals.CHANGED_MEANWHILE) from None
     return planned.build.id
 
 
 def _request(bot: Bot, repo: str, number: int, author: str) -> start_build.Request:
-    with bot.db.read() as session:
-        before = pulls.find(session, repo, number)
-    now = pulls.ask_forge(bot, repo, number)
-    if now is None:
-        raise NotFoundError(f"{repo} has no pull request {number}")
+    seen = pulls.sighting(bot, repo, number, may_lag=True)
+    assert seen
     with bot.change(locks.pull(repo, number)) as change:
-        known = pulls.find(change.session, repo, number)
-        # What an event recorded meanwhile may be newer than the forge's answer to us.
-        if known and pulls.differs(known, now) and (before is None or pulls.differs(known, before)):
-            raise DeclinedError(refusals.CHANGED_MEANWHILE)
-        pull = pulls.record_in_passing(change, repo, now)
-    return start_build.Request(bot, repo, now, pull.id, author, written_at=None)
+        pull = seen.record_in_passing(change)
+    return start_build.Request(bot, repo, seen.now, pull.id, author, written_at=None)
 
 
 def retry(bot: Bot, build_id: int, author: str) -> int:
@@ -57,10 +52,9 @@ def retry(bot: Bot, build_id: int, author: str) -> int:
     with bot.db.read() as session:
         old = session.get_one(Build, build_id)
         _check_retry(session, old)
-        of_branch = None if old.pull else plan_retry(old)
-    if of_branch:
-        return _retry_on_branch(bot, old, of_branch, author)
-    assert old.pull
+        passed = passed_stages(old)
+    if not old.pull:
+        return _retry_on_branch(bot, old, plan_retry(old, passed, bot.blobs), author)
     return on_pull(bot, old.repo, old.pull.number, author, Retry(), old.sha)
 
 
@@ -79,6 +73,8 @@ def can_retry(session: Session, build: Build) -> bool:
 def _check_retry(session: Session, old: Build) -> None:
     if old.traits.compares:
         raise DeclinedError(refusals.ONLY_CI)
+    if old.kind == "merge_queue":
+        raise DeclinedError(refusals.QUEUE_AGAIN)
     _check_is_last(session, old)
     if not start_build.has_a_failure(old):
         raise DeclinedError(refusals.nothing_failed(old))

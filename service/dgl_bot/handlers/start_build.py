@@ -9,12 +9,12 @@ from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
 from dgl_bot.config.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
-from dgl_bot.handlers import permissions
+from dgl_bot.handlers import permissions, pulls
 from dgl_bot.planning import ci
 from dgl_bot.planning.bisection import plan_bisection
 from dgl_bot.planning.errors import DeclinedError
 from dgl_bot.planning.regression import plan_run
-from dgl_bot.planning.retry import plan_retry, restore
+from dgl_bot.planning.retry import passed_stages, plan_retry, restore
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import bisection, replies
 from dgl_bot.scheduling.capacity import Offer
@@ -51,10 +51,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Planned:
+    now: PullRequest
     build: Build
     bisection: Bisection | None = None
 
     def start(self, change: Change, pull: Pull) -> None:
+        pulls.check_unchanged(pull, self.now)
         pull.ci_due = pull.ci_due and self.build.traits.compares
         lifecycle.start(change, self.build, pull)
         if self.bisection:
@@ -70,13 +72,13 @@ def plan(request: Request, command: Starting, sha: str | None = None) -> Planned
         raise DeclinedError(replies.not_the_head(request.bot.settings.name, sha, request.now.head_sha))
     match command:
         case Ci():
-            planned = Planned(_ci(request, sha))
+            planned = Planned(request.now, _ci(request, sha))
         case Run() | Bench():
-            planned = Planned(_run(request, command, sha))
+            planned = Planned(request.now, _run(request, command, sha))
         case Bisect():
             planned = _bisect(request, command)
         case Retry():
-            planned = Planned(_retry(request))
+            planned = Planned(request.now, _retry(request))
     planned.build.requested_by = request.author
     return planned
 
@@ -124,7 +126,7 @@ def _bisect(request: Request, command: Bisect) -> Planned:
     if not permissions.is_trusted(request.bot, request.repo, request.now):
         raise DeclinedError(bisection.UNTRUSTED)
     build, commits = plan_bisection(Sources(request.bot, request.repo), request.now, command, instance)
-    return Planned(build, Bisection(commits=commits))
+    return Planned(request.now, build, Bisection(commits=commits))
 
 
 def last_ci_build(pull_id: int) -> Select[Build]:
@@ -145,6 +147,7 @@ def _retry(request: Request) -> Build:
             raise DeclinedError(replies.retry_outdated(name, last, now.head_sha))
         if not has_a_failure(last):
             raise DeclinedError(replies.nothing_failed(name, last))
-        build = plan_retry(last)
+        reusable = passed_stages(last)
+    build = plan_retry(last, reusable, request.bot.blobs)
     restore(request.bot, build, now)
     return build

@@ -15,7 +15,17 @@ from dgl_bot.messages import outbox
 from dgl_bot.store import migrations
 from dgl_bot.store.blobs.base import OWNER, PROOFS
 from dgl_bot.store.database import UnusableDatabaseError, retried
-from dgl_bot.store.models import Attempt, Replica, SigningKey
+from dgl_bot.store.models import (
+    Announcement,
+    Attempt,
+    Delivery,
+    Job,
+    Machine,
+    Replica,
+    Runner,
+    SigningKey,
+    Site,
+)
 from dgl_bot.store.models.replicas import ABSENT
 
 BEAT = 3
@@ -109,10 +119,8 @@ def beat(bot: Bot) -> None:
 def _sign_in(change: Change) -> tuple[Replica, list[Replica]]:
     bot, session, now = change.bot, change.session, change.now
     known = session.scalars(select(Replica)).all()
-    if all(now - replica.seen_at > ABSENT for replica in known):
-        # The whole service was down, or its database. No runner or replica could show that it lives.
-        renewal = update(Attempt).filter_by(status="running").values(lease_until=now + bot.settings.lease)
-        session.execute(renewal)
+    if all(abs(now - replica.seen_at) > ABSENT for replica in known):
+        _start_afresh(change, max((replica.seen_at for replica in known), default=None))
         for replica in known:
             replica.up_since, replica.seen_at = now, now
     own = next((replica for replica in known if replica.name == bot.replica), None)
@@ -122,7 +130,45 @@ def _sign_in(change: Change) -> tuple[Replica, list[Replica]]:
         session.add(own)
     own.seen_at = now
     for replica in known:
+        # One that died while the clock was ahead must not lead until that time has come.
+        replica.seen_at, replica.up_since = (
+            min(replica.seen_at, now + BEAT),
+            min(replica.up_since, now + BEAT),
+        )
         if now - replica.seen_at > GONE:
             log.warning("a replica is gone", gone=replica.name)
             session.delete(replica)
     return own, [replica for replica in known if now - replica.seen_at <= ABSENT]
+
+
+def _start_afresh(change: Change, last_beat: float | None) -> None:
+    """The whole service or its database was down, or the clock has jumped. None of that is a job's doing."""
+    session, now = change.session, change.now
+    until = now + change.bot.settings.lease
+    _excuse(change, last_beat)
+    session.execute(update(Attempt).filter_by(status="running").values(lease_until=until))
+    # Whatever was put off while the clock was ahead would wait for that time to come.
+    for table in (Delivery, Announcement):
+        waiting = update(table).filter_by(state="pending", holder=None).where(table.not_before > now)
+        session.execute(waiting.values(not_before=now))
+    session.execute(update(Site).where(Site.due_at > now).values(due_at=now))
+    session.execute(update(Runner).where(Runner.seen_at > now).values(seen_at=now))
+    session.execute(
+        update(Machine).filter_by(ended_at=None).where(Machine.not_before > until).values(not_before=now)
+    )
+    session.execute(
+        update(Job).filter_by(status="queued").where(Job.unserved_since > now).values(unserved_since=now)
+    )
+
+
+def _excuse(change: Change, last_beat: float | None) -> None:
+    """Takes the time since then off the attempts' own. Without it, each one's last heartbeat stands in."""
+    session, now = change.session, change.now
+    attempts = session.scalars(select(Attempt).filter_by(status="running")).all()
+    if last_beat is not None:  # some may have reported before this replica noticed
+        ended = select(Attempt).filter_by(log_pruned_at=None).where(Attempt.finished_at > last_beat + ABSENT)
+        attempts = [*attempts, *session.scalars(ended)]
+    for attempt in attempts:
+        since = attempt.lease_until - change.bot.settings.lease if last_beat is None else last_beat
+        whole = (attempt.finished_at or now) - attempt.started_at
+        attempt.outage_seconds = min(whole, attempt.outage_seconds + max(0, now - since))

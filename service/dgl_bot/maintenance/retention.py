@@ -12,8 +12,11 @@ from sqlalchemy.orm import Session, aliased
 from dgl_bot.analysis.failures import FLAKY_MEMORY
 from dgl_bot.bot import EVERYTHING, Bot, Change
 from dgl_bot.config.fields import MAX_DURATION
+from dgl_bot.git import GitError
+from dgl_bot.mirrors.mirror import FetchError
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import PROOFS
+from dgl_bot.store.database import UnusableDatabaseError
 from dgl_bot.store.logs.chunks import PRUNED, PRUNED_TEXT
 from dgl_bot.store.models import (
     UNFINISHED,
@@ -53,12 +56,22 @@ class Retention:
             for step in _STEPS:
                 _in_batches(bot, step)
             if now - self._collected_at >= _DAY:
+                _look_for_damage(bot)
                 _collect_orphans(bot)
                 self._collected_at = now
         for repo, mirror in bot.mirrors.items():
             with bot.db.read() as session:
                 wanted = _wanted_commits(session, repo, now)
-            mirror.tidy(wanted)
+            try:
+                mirror.tidy(wanted)
+            except (GitError, FetchError) as error:
+                log.warning("a mirror was not tidied", repo=repo, error=str(error))
+
+
+def _look_for_damage(bot: Bot) -> None:
+    """PostgreSQL's own disk is its operator's to watch."""
+    if not bot.db.is_shared and (damage := bot.db.look_for_damage()):
+        raise UnusableDatabaseError(f"{damage}; restore a backup")  # and take no blob for an orphan
 
 
 def _in_batches(bot: Bot, step: Callable[[Change, list[str]], int]) -> None:

@@ -16,6 +16,7 @@ from dgl_bot.scheduling.capacity import served_test
 from dgl_bot.store import locks
 from dgl_bot.store.database import retried
 from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job
+from dgl_bot.store.served import removed_repositories
 
 # A runner enforces its stage's timeout; this is for one that keeps its lease and yet never reports.
 _TIMEOUT_GRACE = 600
@@ -23,27 +24,38 @@ _TIMEOUT_GRACE = 600
 _NOW = bindparam("now", type_=Attempt.lease_until.type)
 _RUNNING = select(Job.build_id).join(Job.attempts).where(Attempt.status == "running")
 _LAPSED = _RUNNING.where(
-    or_(Attempt.lease_until < _NOW, Attempt.started_at + Job.timeout + _TIMEOUT_GRACE < _NOW)
+    or_(
+        Attempt.lease_until < _NOW,
+        Attempt.started_at + Attempt.outage_seconds + Job.timeout + _TIMEOUT_GRACE < _NOW,
+    )
 )
 _OLDER_THAN_TIMEOUT = _RUNNING.join(Build).where(Build.started_at + Build.timeout < _NOW)
 _WITH_ATTEMPTS = selectinload(Build.jobs).selectinload(Job.attempts)
 
 
-def sweep(bot: Bot) -> None:
-    now = bot.clock()
+def sweep(bot: Bot, now: float) -> None:
     with bot.db.read() as session:
         is_served = served_test(bot, session, now)
         due = {*session.scalars(_LAPSED, {"now": now}), *_overrunning(session, now)}
+        orphans = set(_of_removed_repositories(bot, session, now))
         for head in queue.heads(session):
             due.update(_misjudged(bot, session, head, is_served(head), now))
     failures = []
-    for build_id in sorted(due):
+    for build_id in sorted(due | orphans):
         try:
-            _tend(bot, build_id)
+            _tend(bot, build_id, build_id in orphans)
         except Exception as error:  # one odd build must not hold up the others
             failures.append(error)
     if failures:
         raise failures[0]
+
+
+def _of_removed_repositories(bot: Bot, session: Session, now: float) -> Iterator[int]:
+    """Not at once, since a replica that serves them may be about to start."""
+    if now - bot.started_at >= bot.settings.runner_wait and (removed := removed_repositories(session)):
+        yield from session.scalars(
+            select(Build.id).where(Build.status.in_(UNFINISHED), Build.repo.in_(removed))
+        )
 
 
 def _overrunning(session: Session, now: float) -> Iterator[int]:
@@ -67,7 +79,7 @@ def _misjudged(bot: Bot, session: Session, head: Job, is_served: bool, now: floa
 
 
 @retried
-def _tend(bot: Bot, build_id: int) -> None:
+def _tend(bot: Bot, build_id: int, is_orphan: bool) -> None:
     with bot.change(locks.ROWS) as change:
         change.lock_build(build_id)
         build = change.session.get_one(Build, build_id, options=[_WITH_ATTEMPTS])
@@ -75,7 +87,9 @@ def _tend(bot: Bot, build_id: int) -> None:
             _end_if_lapsed(change, attempt)
         if build.status not in UNFINISHED:
             return
-        if build.timeout and _overruns(build, change.now):
+        if is_orphan:
+            lifecycle.finish(change, build, "cancelled", "removed", causes.REMOVED)
+        elif build.timeout and _overruns(build, change.now):
             lifecycle.outrun(change, build, build.timeout)
         else:
             lifecycle.check_runners(change, build)
@@ -86,7 +100,7 @@ def _end_if_lapsed(change: Change, attempt: Attempt) -> None:
         return
     if attempt.lease_until < change.now:
         lifecycle.lose(change, attempt, causes.runner_silent(attempt.runner.name))
-    elif change.now - attempt.started_at > attempt.job.timeout + _TIMEOUT_GRACE:
+    elif attempt.seconds(change.now) > attempt.job.timeout + _TIMEOUT_GRACE:
         lifecycle.time_out(change, attempt.job)
 
 

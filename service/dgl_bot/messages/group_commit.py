@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from anyio import to_thread
-
+from dgl_bot import threads
 from dgl_bot.bot import Bot
 from dgl_bot.messages import inbox
 from dgl_bot.store import locks
@@ -27,7 +26,7 @@ async def accept(bot: Bot, arrival: inbox.Arrival) -> bool:
     """Returns once it is on the disk. False if it was there already."""
     if bot.db.is_shared:
         # PostgreSQL groups commits by itself, and one lane's lock must not hold up another's delivery.
-        return (await to_thread.run_sync(_commit, bot, [arrival]))[0]
+        return (await threads.WEBHOOKS.run(_commit, bot, [arrival]))[0]
     loop = asyncio.get_running_loop()
     if (bot, loop) not in _queues:
         _queues[bot, loop] = [], loop.create_task(_commit_all(bot))
@@ -43,7 +42,7 @@ async def _commit_all(bot: Bot) -> None:
         while batch := waiting[:_MOST_AT_ONCE]:
             del waiting[:_MOST_AT_ONCE]
             try:
-                outcomes = await to_thread.run_sync(_commit, bot, [each.arrival for each in batch])
+                outcomes = await threads.WEBHOOKS.run(_commit, bot, [each.arrival for each in batch])
             except Exception as error:
                 for each in batch:
                     each.is_new.set_exception(error)

@@ -11,13 +11,19 @@ from sqlalchemy import Executable, bindparam, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Change
-from dgl_bot.forges.protocol import Commented, Event, PullChanged, Pushed
+from dgl_bot.forges.protocol import Commented, Event, PullChanged, Pushed, QueueChanged
 from dgl_bot.messages.worker import at_once
 from dgl_bot.store import locks
 from dgl_bot.store.models import Delivery
 
 TOPIC = "inbox"
-_KINDS: dict[str, type[Event]] = {"pull": PullChanged, "comment": Commented, "push": Pushed}
+_KINDS: dict[str, type[Event]] = {
+    "pull": PullChanged,
+    "comment": Commented,
+    "push": Pushed,
+    "queue": QueueChanged,
+}
+_KIND_OF = {kind: name for name, kind in _KINDS.items()}
 _KNOWN = select(Delivery.id).filter_by(repo=bindparam("repo"), key=bindparam("key"))
 
 
@@ -37,14 +43,10 @@ def _adding(dialect: str) -> Executable:
 
 
 def _key(event: Event, delivery_id: str | None) -> str:
-    """A comment or a push is the same one by whichever way it came."""
-    match event:
-        case Commented():
-            return f"comment:{event.number}:{event.comment_id}"
-        case Pushed():
-            return f"push:{event.sha}"
-        case PullChanged():
-            return f"pull:{delivery_id or uuid.uuid4().hex}"
+    """A comment is the same one by whichever way it came. Any other event may be handled twice."""
+    if isinstance(event, Commented):
+        return f"comment:{event.number}:{event.comment_id}"
+    return f"{_KIND_OF[type(event)]}:{delivery_id or uuid.uuid4().hex}"
 
 
 def has(session: Session, repo: str, event: Event) -> bool:
@@ -88,3 +90,24 @@ def _row(arrival: Arrival, now: float) -> dict[str, Any]:
 
 def event_of(delivery: Delivery) -> Event:
     return _KINDS[delivery.kind](**delivery.payload)
+
+
+def is_behind(session: Session, delivery: Delivery) -> bool:
+    earlier = (
+        select(Delivery.id).filter_by(lane=delivery.lane, state="pending").where(Delivery.id < delivery.id)
+    )
+    return session.scalar(earlier.limit(1)) is not None
+
+
+def is_followed_by_its_like(session: Session, delivery: Delivery) -> bool:
+    alike = select(Delivery.id).filter_by(lane=delivery.lane, state="pending", kind=delivery.kind)
+    return session.scalar(alike.where(Delivery.id > delivery.id).limit(1)) is not None
+
+
+def comments_passed(change: Change, repo: str, number: int, comment_id: int) -> Sequence[Delivery]:
+    """Those that came before a comment, and still wait."""
+    own = select(Delivery.id).filter_by(repo=repo, key=f"comment:{number}:{comment_id}").scalar_subquery()
+    waiting = select(Delivery).filter_by(lane=locks.pull(repo, number), state="pending", kind="comment")
+    return change.session.scalars(
+        waiting.where(Delivery.id < own.correlate(None)).order_by(Delivery.id)
+    ).all()

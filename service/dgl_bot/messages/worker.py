@@ -1,6 +1,7 @@
 """Works through the inbox or the outbox: each lane in order, lanes side by side, with retries.
 
 Rows enter a lane under a lock, so the order of their ids is the order in which they were committed.
+A comment gets one look even while a row before it waits for another try, since it may be a `cancel`.
 """
 
 from collections.abc import Callable, Collection
@@ -22,14 +23,17 @@ from dgl_bot.store.models import Message, Replica
 
 Row = TypeVar("Row", bound=Message)
 
-_LONGEST_HANDLING = 3600
 _QUICK_TRIES = 60
 _OUTAGE_PATIENCE = 7 * 86400
 _TRIES_OTHERWISE = 9
 _REPLICAS = Replica.__table__.c
-_OUTCOME = ("holder", "state", "error", "not_before", "comment_id", "sent_at")
+_OUTCOME = ("holder", "state", "error", "failures", "not_before", "comment_id", "sent_at")
 
 log = structlog.get_logger()
+
+
+class NotItsTurnError(Exception):
+    """The row may not pass those before it, and waits for them."""
 
 
 def at_once(now: float) -> float:
@@ -43,17 +47,25 @@ def _taking(table: Any) -> Executable:
     is_behind = select(earlier.id).where(
         earlier.lane == row.c.lane, earlier.state == "pending", earlier.id < row.c.id
     )
+    is_free = ~is_behind.exists()
+    if table.name == "inbox":
+        wants_a_look = (row.c.kind == "comment") & ((row.c.tries == 0) | row.c.error.is_not(None))
+        is_held_up = is_behind.where(earlier.error.is_not(None)).exists()
+        is_next = ~is_behind.where(
+            earlier.kind == "comment",
+            earlier.error.is_(None),
+            (earlier.tries == 0) | earlier.holder.is_not(None),
+        ).exists()
+        is_free |= wants_a_look & is_held_up & is_next
     # Others would free the rows of a replica that they have given up for gone.
     is_known = select(_REPLICAS.id).where(_REPLICAS.name == bindparam("replica"))
-    due = select(row.c.id).where(row.c.state == "pending", row.c.not_before <= bindparam("now"))
-    due = due.where(
-        row.c.repo.in_(bindparam("repos", expanding=True)), ~is_behind.exists(), is_known.exists()
+    due = select(row.c.id).where(
+        row.c.state == "pending", row.c.not_before <= bindparam("now"), row.c.holder.is_(None)
     )
+    due = due.where(row.c.repo.in_(bindparam("repos", expanding=True)), is_free, is_known.exists())
     first = due.order_by(row.c.not_before, row.c.id).limit(1).with_for_update(skip_locked=True, of=row)
     taking = update(table).where(columns.id == first.scalar_subquery())
-    taking = taking.values(
-        holder=bindparam("replica"), tries=columns.tries + 1, not_before=bindparam("until")
-    )
+    taking = taking.values(holder=bindparam("replica"), tries=columns.tries + 1, not_before=bindparam("due"))
     return taking.returning(table)
 
 
@@ -103,26 +115,27 @@ class Worker(Generic[Row]):
 
     def step(self) -> bool:
         """Handles one row that is due. False if there is none."""
-        row = self._take()
-        if row is None:
-            return False
+        if row := self.take(self.repos(self.bot)):
+            self.see_to(row)
+        return row is not None
+
+    def see_to(self, row: Row) -> None:
         try:
             self._release(row, self._attempt(row))
         finally:
             self._in_progress.discard((row.id, row.tries))
-        return True
 
-    def _take(self) -> Row | None:
-        if not (repos := list(self.repos(self.bot))):
+    def take(self, repos: Collection[str]) -> Row | None:
+        if not repos:
             return None
         row: Row | None = None
         try:
             # Should a power cut undo the taking or the releasing, the row is merely handled again.
             with self.bot.db.write_rows(durably=False) as connection:
                 now = self.bot.clock()
-                values = {"now": now, "until": now + _LONGEST_HANDLING, "replica": self.bot.replica}
+                values = {"now": now, "due": at_once(now), "replica": self.bot.replica}
                 if found := connection.execute(
-                    _taking(self.table.__table__), values | {"repos": repos}
+                    _taking(self.table.__table__), values | {"repos": list(repos)}
                 ).first():
                     row = self.table(**found._asdict())
                     self._in_progress.add((row.id, row.tries))
@@ -133,10 +146,12 @@ class Worker(Generic[Row]):
         return row
 
     def _attempt(self, row: Row) -> Exception | None:
-        before = precondition.set(partial(self._check_own, row) if self.bot.db.is_shared else None)
+        before = precondition.set(partial(self._check_own, row))
         try:
             with structlog.contextvars.bound_contextvars(lane=row.lane):
                 self.handle(self.bot, row)
+        except NotItsTurnError as error:
+            return error
         except Exception as error:
             expected = isinstance(error, ForgeError | GitError) or is_outage(error)
             log.warning(
@@ -148,14 +163,16 @@ class Worker(Generic[Row]):
         return None
 
     def _check_own(self, row: Row, session: Session) -> None:
-        """A replica that was frozen would act on what the forge had said before its successor's changes."""
+        """A row may have been withdrawn, or taken over from a handler that hung or a replica that froze."""
         own = select(self.table.holder).filter_by(id=row.id, tries=row.tries)
         if session.scalar(own) is None:
-            raise UnavailableError("another replica has taken this over")
+            raise UnavailableError("this has been taken over, or withdrawn")
 
     @retried
     def _release(self, row: Row, failure: Exception | None) -> None:
         row.holder, row.state, row.error = None, "done", None
+        if isinstance(failure, NotItsTurnError):
+            row.state, row.not_before, failure = "pending", at_once(self.bot.clock()), None
         if failure:
             with self.bot.change(row.lane if self.tell else locks.ROWS) as change:
                 _postpone(row, failure, change.now)
@@ -191,6 +208,10 @@ def _postpone(row: Message, error: Exception, now: float) -> None:
     if is_outage(error):
         hopeless = now - row.created_at > _OUTAGE_PATIENCE
     else:
-        hopeless = isinstance(error, RefusedError) or row.tries >= _TRIES_OTHERWISE
+        row.failures += 1
+        hopeless = isinstance(error, RefusedError) or row.failures >= _TRIES_OTHERWISE
     row.state, row.error = "failed" if hopeless else "pending", str(error)[:1000]
-    row.not_before = now + (min(60, 2 ** (row.tries - 1)) if row.tries < _QUICK_TRIES else 600)
+    # A forge may ban whoever keeps asking for what it has denied.
+    is_denial = isinstance(error, UnavailableError) and error.is_denial
+    longest = 3600 if is_denial else 60 if row.tries < _QUICK_TRIES else 600
+    row.not_before = now + min(longest, 2 ** min(row.tries - 1, 12))

@@ -11,11 +11,12 @@ import threading
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from sqlalchemy import select
+import structlog
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from dgl_bot.git import git, git_stream
-from dgl_bot.mirrors.mirror import GitConfig, Mirror
+from dgl_bot.git import GitError, git_stream
+from dgl_bot.mirrors.mirror import GitConfig, Mirror, in_turn
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import Blobs, new_key
 from dgl_bot.store.database import Database
@@ -23,6 +24,8 @@ from dgl_bot.store.models import Pin
 
 _LONGEST_CHAIN = 200
 """Then a pack of everything starts a new one, so that a new replica is soon ready and old packs can go."""
+
+log = structlog.get_logger()
 
 
 class SharedMirror(Mirror):
@@ -34,12 +37,10 @@ class SharedMirror(Mirror):
         self._sharing = threading.Lock()
 
     def update(self, url: str, config: GitConfig, also: str | None = None) -> None:
-        with self._sharing:
+        with in_turn(self._sharing):
             started = self._clock()
             super().update(url, config, also)
-            listing = git(
-                self.path, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags"
-            )
+            listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
             refs = dict(line.split(" ") for line in listing.split("\n") if line)
             name = hashlib.sha256(json.dumps(refs).encode()).hexdigest()
             newest = self._newest_state()
@@ -48,6 +49,11 @@ class SharedMirror(Mirror):
                 return
             parent = newest if newest and newest.depth < _LONGEST_CHAIN else None
             self._state = self._keep(name, refs, parent, started)
+
+    def discard_if_damaged(self) -> bool:
+        if was_damaged := super().discard_if_damaged():
+            self._state = None
+        return was_damaged
 
     def pin(self, sha: str) -> None:
         super().pin(sha)
@@ -59,17 +65,16 @@ class SharedMirror(Mirror):
             self._create()
         # Mostly there is nothing to do, and no need to wait for an `update` that hangs on the forge.
         if self._newest_state() is not self._state:
-            with self._sharing:
-                if (newest := self._newest_state()) and newest is not self._state:
-                    self._unpack(newest)
+            with in_turn(self._sharing):
+                newest = self._newest_state()
+                if newest and newest is not self._state and self._unpack(newest):
                     self._set_refs(newest.refs or {})
-                    self._state = newest
+                    self._state, self.is_discarded = newest, False
         for sha in commits:
             if not self.is_pinned(sha):
                 with self._db.read() as session:
                     pin = self._stored(session, sha)
-                if pin:
-                    self._unpack(pin)
+                if pin and self._unpack(pin):
                     super().pin(sha)
 
     def _stored(self, session: Session, sha: str) -> Pin | None:
@@ -97,34 +102,52 @@ class SharedMirror(Mirror):
             self._pack(new, parent)
 
     def _pack(self, pin: Pin, parent: Pin | None) -> None:
-        if parent and parent is not self._state:
-            self._unpack(parent)
+        if parent and parent is not self._state and not self._unpack(parent):
+            parent = None
         revisions = _tips(pin) + ([f"^{tip}" for tip in _tips(parent)] if parent else [])
         pin.parent_id, pin.depth = (parent.id, parent.depth + 1) if parent else (None, 0)
         pin.blob = new_key("sources", ".pack")
         options = ("--revs", "--thin", "--stdout", "--delta-base-offset", "--quiet")
         lines = [f"{revision}\n".encode() for revision in revisions]
-        self._blobs.write(pin.blob, git_stream(self.path, "pack-objects", *options, given=lines))
+        with self.healing():
+            self._blobs.write(pin.blob, git_stream(self.path, "pack-objects", *options, given=lines))
 
-    def _unpack(self, pin: Pin) -> None:
-        """Parents first, so that whatever commit is here has all of its history."""
+    def _unpack(self, pin: Pin) -> bool:
+        """Parents first, so that whatever commit is here has all of its history. False if a pack is lost."""
         lacking, step = [], pin
         while not self.has_all(_tips(step)):
-            lacking.append(step.blob)
+            lacking.append(step)
             if step.parent_id is None:
                 break
             with self._db.read() as session:
-                step = session.get_one(Pin, step.parent_id)
-        for blob in reversed(lacking):
-            git(self.path, "index-pack", "--stdin", "--fix-thin", given=self._blobs.stream(blob))
+                if (parent := session.get(Pin, step.parent_id)) is None:
+                    return False
+            step = parent
+        for step in reversed(lacking):
+            try:
+                self.git("index-pack", "--stdin", "--fix-thin", given=self._blobs.stream(step.blob))
+            except (GitError, FileNotFoundError) as error:
+                log.warning("a damaged pack of commits is dropped", blob=step.blob, error=str(error))
+                self._forget(step)
+                return False
+        return True
+
+    def _forget(self, lost: Pin) -> None:
+        """With all that hang on it. Their commits come from the forge again, and are packed anew."""
+        with self._db.write(locks.PINS) as session:
+            generations = [[lost.id]]
+            while children := list(session.scalars(select(Pin.id).where(Pin.parent_id.in_(generations[-1])))):
+                generations.append(children)
+            for ids in reversed(generations):
+                session.execute(delete(Pin).where(Pin.id.in_(ids)))
 
     def _set_refs(self, refs: dict[str, str]) -> None:
-        present = git(self.path, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags").split("\n")
+        present = self.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags").split("\n")
         # In two goes: `a/b` can be made only once `a` is gone.
         gone = [f"delete {name}\n".encode() for name in present if name and name not in refs]
         for commands in (gone, [f"update {name} {sha}\n".encode() for name, sha in refs.items()]):
             if commands:
-                git(self.path, "update-ref", "--stdin", given=commands)
+                self.git("update-ref", "--stdin", given=commands)
 
 
 def _tips(pin: Pin) -> list[str]:

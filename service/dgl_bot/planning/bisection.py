@@ -6,7 +6,6 @@ from dgl_bot.analysis.bisection_search import Commit
 from dgl_bot.commands.model import Bisect
 from dgl_bot.config.instances import Instance
 from dgl_bot.forges.protocol import PullRequest
-from dgl_bot.git import git
 from dgl_bot.mirrors.mirror import MergeError
 from dgl_bot.planning import regression
 from dgl_bot.planning.errors import DeclinedError, UnbuildableError, errors_into
@@ -56,6 +55,6 @@ def plan_bisection(
 
 def _commits(sources: Sources, base: str, head: str) -> list[Commit]:
     options = ("--topo-order", "--reverse", f"--max-count={MAX_COMMITS + 1}", "-z", "--format=%H%n%T%n%P%n%s")
-    listing = git(sources.mirror.path, "log", "--no-show-signature", *options, f"{base}..{head}")
+    listing = sources.mirror.git("log", "--no-show-signature", *options, f"{base}..{head}")
     rows = ([*entry.split("\n", 3), ""] for entry in listing.split("\0") if entry)
     return [Commit(sha=row[0], tree=row[1], parents=row[2].split(), subject=row[3][:200]) for row in rows]

@@ -58,13 +58,31 @@ def _pipeline_and_commit(
 
 
 def plan_branch(sources: Sources, branch: str, sha: str) -> Build | None:
-    """None if there is nothing to run: no pipeline file, no stages, or a commit that was pushed away."""
-    if not sources.is_on(branch, sha):
-        return None
+    """None if there is nothing to run: no pipeline file, or no stages."""
     build = sources.new_build(kind="ci", command="ci", sha=sha, tested_sha=sha, base_ref=branch, trusted=True)
     with errors_into(build):
         _add_stages(sources, build, sources.pipeline(sha), sha)
     return build if build.jobs or build.reason == "bad_pipeline" else None
+
+
+def plan_merge_group(sources: Sources, pull: PullRequest, sha: str) -> Build | None:
+    """Its commit is what the target is about to become. None if the pipeline has no stages."""
+    build = sources.new_build(
+        kind="merge_queue",
+        command=f"merge_queue {sha}",
+        sha=sha,
+        tested_sha=sha,
+        base_ref=pull.base_ref,
+        trusted=True,
+    )
+    with errors_into(build):
+        build.base_sha = tip = sources.tip(pull.base_ref)
+        if not (pipeline := sources.pipeline(sha)).stages:
+            return None
+        _add_stages(sources, build, pipeline, sha)
+        if any(stage.paths for stage in pipeline.stages):
+            _skip_untouched(sources, build, pipeline, tip)
+    return build
 
 
 def _add_stages(sources: Sources, build: Build, pipeline: Pipeline, sha: str) -> None:

@@ -63,6 +63,13 @@ class Sources:
             )
         return False
 
+    def may_yet_reach(self, branch: str, sha: str) -> bool:
+        """Whether a commit that is not on the branch could be ahead of it, and not have been forced off."""
+        tip = self.mirror.tip(branch)
+        with suppress(MergeError):
+            return tip is None or not self.mirror.has(sha) or self.mirror.fork_point(tip, sha) == tip
+        return False
+
     def merge(self, branch: str, tip: str, head: str) -> str:
         try:
             return self.mirror.merge(tip, head)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy import func, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
@@ -17,6 +17,7 @@ from dgl_bot.scheduling import capacity
 from dgl_bot.scheduling.queue import heads
 from dgl_bot.store.models import Announcement, Attempt, Delivery, Job, Machine, Replica
 from dgl_bot.store.models.replicas import ABSENT
+from dgl_bot.store.served import removed_repositories
 
 
 @dataclass
@@ -28,9 +29,11 @@ class Gauges:
         try:
             with self.bot.db.read() as session:
                 found = [*self._jobs(session, now), *_messages(session, now)]
-        except OperationalError:
+        except DatabaseError:
             found = []
-        yield _gauge("database_up", "Whether the database answers", bool(found))
+        yield _gauge(
+            "database_up", "Whether the database answers, undamaged", bool(found) and not self.bot.db.damage
+        )
         yield from found
 
     def _jobs(self, session: Session, now: float) -> Iterator[Metric]:
@@ -60,8 +63,10 @@ class Gauges:
 
 
 def _messages(session: Session, now: float) -> Iterator[Metric]:
+    removed = removed_repositories(session)  # their rows wait for them to come back
     for name, table in (("inbox", Delivery), ("outbox", Announcement)):
         pending = select(func.count(), func.min(table.created_at)).where(table.state == "pending")
+        pending = pending.where(table.repo.not_in(removed))
         count, since = session.execute(pending).one()
         yield _gauge(f"{name}_pending", f"Rows of the {name} that wait", count)
         yield _gauge(f"{name}_oldest_seconds", "The age of the oldest of them", now - (since or now))

@@ -9,9 +9,8 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from dgl_bot.bot import Bot
-from dgl_bot.config.settings import Settings
 from dgl_bot.reports import waits
-from dgl_bot.scheduling import capacity, queue
+from dgl_bot.scheduling import capacity, offers, queue
 from dgl_bot.scheduling.eligibility import can_take
 from dgl_bot.scheduling.job_access import secrets_for
 from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job, Runner, Token
@@ -26,6 +25,8 @@ class RunnerState:
     online: bool
     jobs: list[Job]
     """Those that it is running."""
+    paused: str | None
+    """Why it takes no jobs."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,12 @@ def runner_states(bot: Bot, session: Session, runners: Iterable[Runner]) -> list
     jobs = defaultdict(list)
     for attempt in session.scalars(running.options(joinedload(Attempt.job).joinedload(Job.build))):
         jobs[attempt.runner_id].append(attempt.job)
-    return [
-        RunnerState(runner, capacity.is_online(runner, bot.clock()), jobs[runner.id]) for runner in runners
-    ]
+    now = bot.clock()
+    return [RunnerState(r, capacity.is_online(r, now), jobs[r.id], _pause(r, now)) for r in runners]
+
+
+def _pause(runner: Runner, now: float) -> str | None:
+    return runner.paused or (waits.RESTING if offers.is_resting(runner, now) else None)
 
 
 def waiting_jobs(
@@ -73,14 +77,20 @@ def _explain(bot: Bot, session: Session, jobs: Sequence[Job]) -> list[Wait]:
         return []
     online = [s for s in runner_states(bot, session, session.scalars(present_runners()).all()) if s.online]
     places = queue.places(session)
-    return [Wait(job, places.get(job.id), *_why(job, online, bot.settings)) for job in jobs]
+    offered = offers.Offers(bot.settings, session, bot.clock())
+    clearing = {offered.runner_to_clear(head) for head in queue.heads(session) if head.is_comparison}
+    return [Wait(job, places.get(job.id), *_why(job, online, offered, clearing)) for job in jobs]
 
 
-def _why(job: Job, online: list[RunnerState], settings: Settings) -> tuple[WaitReason, str]:
+def _why(
+    job: Job, online: list[RunnerState], offered: offers.Offers, clearing: Collection[int | None]
+) -> tuple[WaitReason, str]:
+    settings = offered.settings
     if job.status == "waiting":
         return "needs", waits.needs([j.name for j in job.prerequisites if j.status in UNFINISHED])
-    able = [state for state in online if can_take(state.runner, job, settings)]
-    if any(_has_room(state, job) for state in able):
+    able = [state for state in online if can_take(state.runner, job, settings) and not state.paused]
+    able = [state for state in able if not offered.is_left_to_others(state.runner, job)]
+    if any(_has_room(state, job) and not (state.jobs and state.runner.id in clearing) for state in able):
         return "next", waits.NEXT
     if instances := capacity.instances_for(job, settings):
         return "machine", waits.machine(instances)
@@ -93,7 +103,7 @@ def _why(job: Job, online: list[RunnerState], settings: Settings) -> tuple[WaitR
         fitting = [runner for runner in fitting if runner.sandbox or runner.token.untrusted]
     if not fitting:
         return "untrusted", waits.untrusted(job.labels)
-    if paused := [runner.name for runner in fitting if runner.paused]:
+    if paused := [runner.name for runner in fitting if _pause(runner, offered.now)]:
         return "paused", waits.paused(paused)
     return "unable", waits.unable(job.labels, job.needed_capabilities, bool(secrets_for(settings, job)))
 

@@ -7,6 +7,8 @@ from dgl_bot.store.models import Job
 from dgl_bot.text.units import duration
 
 CLOSED = "The pull request was closed."
+DEQUEUED = "The merge queue no longer has this commit."
+REMOVED = "The repository is no longer in the settings."
 UNTOUCHED = "No changed file matches its `paths`."
 _TOOLS = {"images": "Docker", "offline": "a sandbox"}
 

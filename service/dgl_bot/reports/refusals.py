@@ -3,6 +3,7 @@
 from dgl_bot.store.models import Build
 
 CHANGED_MEANWHILE = "Nothing ran: the pull request changed at this very moment. Look at it, and try again."
+QUEUE_AGAIN = "A merge queue's build cannot be retried. Add the pull request to the queue again."
 ONLY_CI = "Only a CI build can be retried. Give the command again to repeat this one."
 
 

@@ -109,6 +109,10 @@ def nothing_to_cancel(number: int | None, unfinished: Sequence[int]) -> str:
     return f"Build {number} is not one of the unfinished builds, which are {', '.join(map(str, unfinished))}."
 
 
+def withdrawn(author: str, by: str) -> str:
+    return f"Nothing ran: the command of {md.code(author)} was held up, and {md.code(by)} has cancelled it."
+
+
 def no_runner(build: Build, jobs: Sequence[Job], patience: float) -> str:
     lines = [f"- {md.code(job.name)} needs a {md.message(causes.runner_for(job))}." for job in jobs[:20]]
     return md.paragraphs(

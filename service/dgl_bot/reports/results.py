@@ -177,7 +177,7 @@ def _merge_note(build: Build) -> str:
 
 def _retry_advice(build: Build, failures: Mapping[int, Failures], name: str) -> str:
     flaky = any("flaky" in found.counts for found in failures.values())
-    if not build.traits.compares and build.jobs and (flaky or build.status == "error"):
+    if build.kind == "ci" and build.jobs and (flaky or build.status == "error"):
         return f"A developer can comment `@{name} retry` to run only the stages that did not pass."
     return ""
 

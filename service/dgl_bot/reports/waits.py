@@ -8,6 +8,7 @@ from dgl_bot.text import units
 from dgl_runner import protocol
 
 NEXT = "A runner that can take it is free."
+RESTING = "It has lost several attempts in a row, and gets no job for some minutes. Its log may say why."
 _NAMED = 5
 _ABILITIES = {protocol.IMAGES: "run it in an image", protocol.OFFLINE: "cut it off from the network"}
 

@@ -27,11 +27,14 @@ def is_online(runner: Runner, now: float) -> bool:
     return now - runner.seen_at < _SILENCE_UNTIL_OFFLINE
 
 
+def online_runners(session: Session, now: float) -> list[Runner]:
+    return list(session.scalars(_STANDING.where(Runner.seen_at > now - _SILENCE_UNTIL_OFFLINE)))
+
+
 def expected_runners(bot: Bot, session: Session, now: float) -> list[Runner]:
     """Those online. Just after a start of the service, all that it knows: they have yet to reconnect."""
     just_started = now - bot.started_at < TIME_TO_RECONNECT
-    online = _STANDING.where(Runner.seen_at > now - _SILENCE_UNTIL_OFFLINE)
-    return list(session.scalars(_STANDING if just_started else online))
+    return list(session.scalars(_STANDING)) if just_started else online_runners(session, now)
 
 
 def instances_for(job: Job, settings: Settings) -> list[str]:

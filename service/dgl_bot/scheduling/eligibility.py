@@ -1,11 +1,8 @@
 """Which jobs a runner may take."""
 
-from collections.abc import Iterable, Iterator
-
 from dgl_bot.config.settings import Settings
 from dgl_bot.scheduling.job_access import secrets_for
 from dgl_bot.store.models import Job, Runner
-from dgl_runner import protocol
 
 
 def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
@@ -30,15 +27,3 @@ def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
 def wants_gpu(job: Job) -> bool:
     """A label such as `a100` may stand for a GPU, so only a `cpu` or `win64` job goes without."""
     return "gpu" in job.labels or {"cpu", "win64"}.isdisjoint(job.labels)
-
-
-def eligible(settings: Settings, runner: Runner, claim: protocol.Claim, jobs: Iterable[Job]) -> Iterator[Job]:
-    """Those of the queued `jobs` that this claim may get, in their order."""
-    for job in jobs:
-        if not can_take(runner, job, settings):
-            continue
-        if claim.busy and job.work["kind"] == "benchmarks":
-            # It needs the whole runner, which would never fall idle if younger jobs kept coming.
-            return
-        if not (claim.gpus_taken and wants_gpu(job)):
-            yield job

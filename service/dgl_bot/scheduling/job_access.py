@@ -16,6 +16,8 @@ def secrets_for(settings: Settings, job: Job) -> dict[str, str]:
 def _reaches(secret: Secret, build: Build) -> bool:
     if not build.trusted or not secret.covers_repository(build.repo):
         return False
+    if build.kind == "merge_queue":  # it holds the code of other pull requests too
+        return False
     if build.pull is None:
         return not secret.branches or secret.covers_branch(build.base_ref)
     # What runs is the merge of the two, so either one could bring the code that reads the secret.
@@ -27,6 +29,7 @@ def cache_for(job: Job, secrets: list[str]) -> Cache:
     build = job.build
     scopes = ["shared"]
     if build.pull is not None:
-        scopes.insert(0, f"{'pull' if build.trusted else 'untrusted'}-{build.pull.number}")
+        kind = "queue" if build.kind == "merge_queue" else "pull" if build.trusted else "untrusted"
+        scopes.insert(0, f"{kind}-{build.pull.number}")
     # A job may leave in its cache whatever it fetched with its secrets.
     return Cache(key="\n".join([job.name, *sorted(secrets)]), scopes=scopes)

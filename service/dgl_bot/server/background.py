@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import structlog
 from sqlalchemy.exc import OperationalError
@@ -15,13 +16,16 @@ from dgl_bot.forges.protocol import ForgeError, UnavailableError
 from dgl_bot.handlers import events, history_runs, polling
 from dgl_bot.maintenance import replicas, retention, sweeper
 from dgl_bot.messages import inbox, outbox
+from dgl_bot.messages.crew import Crew
 from dgl_bot.messages.outages import is_outage
 from dgl_bot.messages.worker import Worker
+from dgl_bot.store.database import UnusableDatabaseError
 from dgl_bot.store.models import Announcement, Delivery
 from dgl_bot.store.wakeups import Bell
 
 _INBOX_THREADS = 4
 _OUTBOX_THREADS = 2
+"""Both for each repository."""
 _TICK = 1
 _SCHEDULES_TICK = 20
 _LONGEST_PAUSE_AFTER_FAILURE = 30
@@ -36,6 +40,11 @@ class Background:
         self.inbox = Worker(bot, Delivery, events.decide, lambda bot: bot.forges, events.tell_of_trouble)
         self.outbox = Worker(bot, Announcement, outbox.send, outbox.repos_to_write, overtaken=outbox.repair)
         self.fleet = Fleet(bot)
+        wake = bot.wakeups.send_here
+        self._crews: dict[str, Crew[Any]] = {
+            inbox.TOPIC: Crew(self.inbox, _INBOX_THREADS, partial(wake, inbox.TOPIC)),
+            outbox.TOPIC: Crew(self.outbox, _OUTBOX_THREADS, partial(wake, outbox.TOPIC)),
+        }
 
     def recover(self) -> None:
         replicas.join(self.bot)
@@ -45,12 +54,13 @@ class Background:
         self.outbox.recover()
 
     def watch(self) -> None:
-        # First, so that no lease is taken for lapsed because the database was away.
+        now = self.bot.clock()
+        # First, so that no lease is taken for lapsed because the database was away, or the clock jumped.
         replicas.beat(self.bot)
         self.inbox.recover()
         self.outbox.recover()
         if self.bot.leads(EVERYTHING):
-            sweeper.sweep(self.bot)
+            sweeper.sweep(self.bot, now)
 
     def _poll(self, repo: str) -> None:
         if self.bot.leads(repo):
@@ -58,15 +68,14 @@ class Background:
 
     def _loops(self) -> Iterator[tuple[str, Callable[[], bool | None], float]]:
         bot = self.bot
-        yield from [(inbox.TOPIC, self.inbox.step, _TICK)] * _INBOX_THREADS
-        yield from [(outbox.TOPIC, self.outbox.step, _TICK)] * _OUTBOX_THREADS
+        yield from ((topic, crew.step, _TICK) for topic, crew in self._crews.items())
         yield "beat", partial(replicas.beat, bot), _TICK
         yield "sweep", self.watch, _TICK
-        yield "schedules", history_runs.Schedules(bot).tick, _SCHEDULES_TICK
         yield "retention", retention.Retention(bot).run, retention.INTERVAL
         yield from self.fleet.loops()
         for repo, settings in bot.settings.repositories.items():
             yield replicas.poll_topic(repo), partial(self._poll, repo), settings.poll_interval
+            yield f"schedules {repo}", history_runs.Schedules(bot, repo).tick, _SCHEDULES_TICK
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -96,7 +105,9 @@ class Background:
         deadline = time.monotonic() + _TIME_TO_FINISH
         for thread in threads:
             thread.join(max(0, deadline - time.monotonic()))
-        if unfinished := [thread.name for thread in threads if thread.is_alive()]:
+        for thread in (handlers := [each for crew in self._crews.values() for each in crew.threads]):
+            thread.join(max(0, deadline - time.monotonic()))
+        if unfinished := [thread.name for thread in threads + handlers if thread.is_alive()]:
             log.warning("stopped before all was finished", unfinished=unfinished)
         else:
             with suppress(OperationalError):
@@ -108,10 +119,9 @@ class Background:
             try:
                 pause = 0 if step() else interval
             except Exception as error:
-                expected = isinstance(error, ForgeError) or is_outage(error)
+                expected = isinstance(error, ForgeError | UnusableDatabaseError) or is_outage(error)
                 log.warning("not done", task=topic, error=str(error), exc_info=not expected)
                 asked = error.retry_after if isinstance(error, UnavailableError) else None
                 pause = asked or min(interval * 5, _LONGEST_PAUSE_AFTER_FAILURE)
             if pause:
                 bell.wait(pause)
-        bell.ring()  # for the next thread of this topic

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from dgl_bot.bot import Bot
 from dgl_bot.config.settings import Settings
 from dgl_bot.git import checked_version
+from dgl_bot.server import connections
 from dgl_bot.server.app import create_app
 from dgl_bot.server.background import Background
 from dgl_bot.telemetry.log import configure
@@ -23,14 +24,13 @@ from dgl_bot.telemetry.metrics import counting_requests
 _HANDOVER = 5
 """Seconds to wait for a service that is just stopping."""
 _TIME_TO_ANSWER = 10
-_KEEP_ALIVE = 75
-"""Longer than load balancers keep an idle connection, or they would send into one that is being closed."""
 
 log = structlog.get_logger()
 
 
 class Server(uvicorn.Server):
     def __init__(self, bot: Bot) -> None:
+        self._connections = connections.Connections(connections.make_room())
         # Not its access log: signed links carry their key in the address.
         config = uvicorn.Config(
             counting_requests(create_app(bot), bot.metrics),
@@ -38,12 +38,15 @@ class Server(uvicorn.Server):
             access_log=False,
             lifespan="off",
             timeout_graceful_shutdown=_TIME_TO_ANSWER,
-            timeout_keep_alive=_KEEP_ALIVE,
+            timeout_keep_alive=connections.IDLE_SECONDS,
+            http=self._connections.protocol(),
         )
         super().__init__(config)
         self._bot = bot
 
     async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:
+            self._connections.close_idle()
         return await super().on_tick(counter) or self._bot.wakeups.closing
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -60,6 +63,7 @@ def listen(host: str, port: int) -> tuple[socket.socket, str]:
     except OSError as error:
         raise OSError(f"cannot listen on {host}:{port}: {error.strerror}; choose another --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connections.drop_those_who_do_not_read(listener)
     name = (
         "127.0.0.1"
         if host in ("", "0.0.0.0")

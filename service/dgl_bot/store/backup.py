@@ -9,9 +9,9 @@ import io
 import json
 import os
 import re
-import secrets
 import tarfile
 import tempfile
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,7 +37,7 @@ from sqlalchemy import (
     table,
 )
 
-from dgl_bot.store import migrations
+from dgl_bot.store import after_restore, migrations
 from dgl_bot.store.blobs.base import OWNER, PIECE_BYTES, PROOFS, Blobs, exists
 from dgl_bot.store.database import Database
 
@@ -45,7 +45,6 @@ _VERSION = 1
 _NOT_DATA = ("alembic_version", "replicas")
 _KEY = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
 _ROWS_AT_ONCE = 1000
-_LEAST_GAP = 1_000_000
 
 
 class BackupError(Exception):
@@ -135,7 +134,9 @@ def _lines(connection: Connection, source: Table, contents: Contents) -> Iterato
         yield json.dumps(list(row)).encode() + b"\n"
 
 
-def restore(db: Database, blobs: Blobs, path: Path, reuse_blobs: bool = False) -> Contents:
+def restore(
+    db: Database, blobs: Blobs, path: Path, reuse_blobs: bool = False, keep_tokens: bool = False
+) -> Contents:
     """Into an empty database, which stays empty if anything fails. No blob that exists is touched."""
     if not reuse_blobs and exists(blobs, OWNER):
         raise BackupError(
@@ -151,7 +152,11 @@ def restore(db: Database, blobs: Blobs, path: Path, reuse_blobs: bool = False) -
                 raise BackupError("the database is not empty; restore into a new one")
             contents = _fill(connection, blobs, members, path)
             migrations.upgrade(connection, "head")
-            _allow_for_what_followed(connection)
+            after_restore.allow_for_what_followed(connection)
+            if not keep_tokens:
+                after_restore.end_all_access(connection, time.time())
+            if not reuse_blobs:
+                after_restore.disown_machines(connection, time.time())
             return contents
     except (zstandard.ZstdError, tarfile.TarError, ValueError, LookupError) as error:
         raise BackupError(f"{path} is not a backup of dgl-bot, or is damaged: {error}") from None
@@ -167,19 +172,6 @@ def _opened(path: Path) -> Iterator[Iterator[tuple[str, IO[bytes]]]]:
         yield _read(archive)
         while unpacked.read(PIECE_BYTES):  # up to the checksum
             pass
-
-
-def _allow_for_what_followed(connection: Connection) -> None:
-    """The service went on after the backup: it posted comments, and signed links and tokens for later ids."""
-    connection.exec_driver_sql("UPDATE outbox SET tries = tries + 1 WHERE state = 'pending'")
-    gap = _LEAST_GAP + secrets.randbelow(9 * _LEAST_GAP)  # by chance, since a backup may be restored twice
-    for name in ("builds", "attempts"):
-        last = f"(SELECT coalesce(max(id), 0) + {gap} FROM {name})"
-        if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), {last})")
-        else:
-            connection.exec_driver_sql(f"DELETE FROM sqlite_sequence WHERE name = '{name}'")
-            connection.exec_driver_sql(f"INSERT INTO sqlite_sequence VALUES ('{name}', {last})")
 
 
 def _read(archive: tarfile.TarFile) -> Iterator[tuple[str, IO[bytes]]]:

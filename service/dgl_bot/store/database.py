@@ -4,12 +4,13 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url, text
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import URL, Connection, create_engine, event, func, inspect, make_url, select, table, text
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random
 
@@ -30,6 +31,8 @@ _POSTGRES_DEFAULTS = {
     "tcp_user_timeout": "25000",
 }
 _DEADLOCK = "40P01"
+_CORRUPTED = ("XX001", "XX002")
+_LEAST_SQLITE = (3, 35)
 
 # Every writer passes the gate: one that runs alone closes it. A replica that freezes loses its locks.
 _GATE = "1684499554, 0"
@@ -42,6 +45,16 @@ _TRY_LOCK = text("SELECT pg_try_advisory_xact_lock(:key)")
 
 class UnusableDatabaseError(Exception):
     pass
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether the database says that its own files are damaged."""
+    cause = getattr(error, "orig", error)
+    code = (getattr(cause, "sqlite_errorcode", None) or 0) & 0xFF
+    return (
+        code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or getattr(cause, "sqlstate", "") in _CORRUPTED
+    )
 
 
 def _url(place: str | Path) -> URL:
@@ -59,6 +72,13 @@ class Database:
         url = _url(place)
         self.is_shared = url.get_backend_name() == "postgresql"
         """Whether other replicas may be using it."""
+        if not self.is_shared and sqlite3.sqlite_version_info < _LEAST_SQLITE:
+            raise UnusableDatabaseError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and the service needs 3.35 or newer; "
+                "use another Python, or PostgreSQL as `database_url`"
+            )
+        self.damage: str | None = None
+        """What it last said of damage to its files."""
         self.engine = create_engine(
             url,
             pool_size=_KEPT_CONNECTIONS,
@@ -77,8 +97,23 @@ class Database:
         else:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        event.listen(self.engine, "handle_error", self._note_damage)
         self.writer = self.engine.execution_options(writing=True)
         self._hasty_writer = self.writer.execution_options(hasty=True)
+
+    def _note_damage(self, context: ExceptionContext) -> None:
+        if is_damage(context.original_exception):
+            self.damage = str(context.original_exception).partition("\n")[0]
+
+    def look_for_damage(self) -> str | None:
+        """Reads all of it."""
+        with suppress(DatabaseError), self.engine.connect() as connection:
+            if self.is_shared:
+                for name in inspect(connection).get_table_names():
+                    connection.execute(select(func.count()).select_from(table(name)))
+            elif (found := str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())) != "ok":
+                self.damage = f"the database file is malformed ({found.splitlines()[-1]})"
+        return self.damage
 
     def close(self) -> None:
         self.engine.dispose()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-BuildKind = Literal["ci", "regression", "bisect"]
+BuildKind = Literal["ci", "regression", "bisect", "merge_queue"]
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,15 @@ class Traits:
     """Its tests run on the base too, in jobs of their own."""
     has_steps: bool = False
     """Only its first job is shown as a stage. The later ones are the steps of a search."""
+    is_quiet: bool = False
+    """It gets a comment only if it fails or cannot run."""
     base_wording: str = "{}"
     """How its base relates to the branch that was named."""
 
 
 KINDS: dict[BuildKind, Traits] = {
     "ci": Traits("CI test", "CI", "ci"),
+    "merge_queue": Traits("Merge queue test", "Merge queue", "ci", is_quiet=True),
     "regression": Traits(
         "Regression test", "Regression", "regression/{instance}", compares=True, has_sides=True
     ),

@@ -16,6 +16,8 @@ from dgl_bot.store.wakeups import Wakeups
 
 _TOPICS_AT_ONCE = 30
 """A notification holds 8,000 bytes, and the longest topic has a repository's name."""
+_NOTIFY = "SELECT set_config('synchronous_commit', 'off', true), pg_notify('dgl_bot', %s)"
+"""For that one transaction: behind a pool, a setting of the session would reach others."""
 _GATHERING = 0.005
 _PAUSE = 0.5
 
@@ -64,7 +66,6 @@ class Relay:
                 self._stopped.wait(_PAUSE)
 
     def _speak(self, connection: psycopg.Connection[Any]) -> None:
-        connection.execute("SET synchronous_commit = off")
         while not self._stopped.wait(_GATHERING) or self._unsent:
             with self._news:
                 self._news.wait_for(lambda: self._unsent or self._stopped.is_set())
@@ -72,7 +73,7 @@ class Relay:
             try:
                 for start in range(0, len(topics), _TOPICS_AT_ONCE):
                     payload = "\n".join([self._replica, *topics[start : start + _TOPICS_AT_ONCE]])
-                    connection.execute("SELECT pg_notify('dgl_bot', %s)", [payload])
+                    connection.execute(_NOTIFY, [payload])
             except psycopg.OperationalError:
                 # A connection that a restart of the database ended shows so only now.
                 with self._news:

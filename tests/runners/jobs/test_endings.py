@@ -56,8 +56,19 @@ def test_the_timeout_covers_the_checkout(served):
     assert (attempt.wait().outcome, attempt.output) == ("timeout", [])
 
 
-def test_a_lapsed_lease(served):
-    attempt = served.stage(FAMILY, "sleep 600", lease=2)
+def test_a_job_outlasts_an_outage_longer_than_its_lease(served, tmp_path):
+    script = f"until test -e {tmp_path}/go; do sleep 0.05; done; sleep 2; touch {tmp_path}/done"
+    attempt = served.stage(script, lease=1)
+    until(lambda: "$ until" in attempt.text)
+    served.down = True
+    (tmp_path / "go").touch()
+    until((tmp_path / "done").exists)
+    served.down = False
+    assert attempt.wait().outcome == "succeeded"
+
+
+def test_a_job_with_secrets_stops_when_its_lease_lapses(served):
+    attempt = served.stage(FAMILY, "sleep 600", lease=2, secrets={"TOKEN": "made-up"})
     pids = family(attempt)
     served.down = True
     until(lambda: not any(map(is_alive, pids)))

@@ -154,7 +154,7 @@ def test_a_spent_budget_leaves_the_rest_not_compared(project):
 
 
 def test_stored_samples_are_bounded(project, two_pairs, monkeypatch):
-    monkeypatch.setattr(driver, "MAX_STORED_SAMPLES", 12)
+    monkeypatch.setattr(driver, "MAX_SAMPLES", 12)
     project.write("perf/test_a.py", "def test_a(benchmark): benchmark.pedantic(int, rounds=50)")
     [row] = project.compare().benchmarks
     assert [(len(pair.base), len(pair.head)) for pair in row.samples] == [(3, 3), (3, 3)]

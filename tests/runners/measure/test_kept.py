@@ -9,7 +9,7 @@ import pytest
 from dgl_runner.measure import stats
 from dgl_runner.measure.driver import compare
 from dgl_runner.measure.preparation import kept_environments
-from dgl_runner.protocol import read_interim
+from dgl_runner.protocol import Interim
 from dgl_runner.workspace import variables
 from tests.runners.measure.project import Project, verdicts
 
@@ -131,7 +131,7 @@ def test_the_journal_has_the_plan_and_then_each_verdict_as_it_comes(values):
     plan = values.plan(kind="asv")
     plan.journal, plan.work.settled = values.folder / "journal", ["perf.b.track_time_3"]
     result = compare(plan, values.said.append)
-    first, *rest = map(read_interim, plan.journal.read_bytes().splitlines())
+    first, *rest = map(Interim.model_validate_json, plan.journal.read_bytes().splitlines())
     assert first.pending == [("perf", f"perf.b.track_time_{n}") for n in range(3)]
     assert [row for news in rest for row in news.benchmarks] == [*result.benchmarks[1:], result.benchmarks[0]]
     assert rest[0].seconds_left > rest[-1].seconds_left == 0

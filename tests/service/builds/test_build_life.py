@@ -70,7 +70,7 @@ class Life(RuleBasedStateMachine):
         if is_outage:
             self.world.restart()
         self.world.runner.hello()
-        sweeper.sweep(self.world.bot)
+        sweeper.sweep(self.world.bot, self.world.bot.clock())
         self.build.pass_time(seconds, is_outage)
 
     @rule(act=st.sampled_from(["push", "ci", "retry", "retry", "cancel", "close"]))

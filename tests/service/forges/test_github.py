@@ -55,6 +55,14 @@ def test_an_app_keeps_its_token_until_it_nears_its_end_or_is_revoked(world, app_
     assert world.results() == [(2, SUCCEEDED)]
 
 
+def test_a_new_token_that_github_does_not_yet_know_is_kept(world, app_settings):
+    world.start(ONE_STAGE, app_settings).github.fail("GET .*/pulls/1", 401, times=3)
+    world.github.open_pull()
+    for _ in range(7):
+        world.wait(1)
+    assert (world.reply()[:10], len(world.github.tokens)) == ("To trigger", 1)
+
+
 def test_a_bad_app_key_is_refused_at_the_start(world, app_settings):
     (world.folder / "app.pem").write_text("not a key")
     with pytest.raises(FileError, match=r"app\.pem: expected the App's private key"):
@@ -75,6 +83,7 @@ def test_an_enterprise_server_has_its_api_below_a_path(world):
         ("https://git.example.org", "https://git.example.org/api/v3"),
         ("https://git.example.org/api/v3", "https://git.example.org/api/v3"),
         ("https://api.example.ghe.com", "https://api.example.ghe.com"),
+        ("https://example.ghe.com", "https://api.example.ghe.com"),
     ],
 )
 def test_api_addresses(given, used):
@@ -129,7 +138,7 @@ def test_a_crash_between_posting_and_noting_it_gives_one_comment(world):
     world.start(ONE_STAGE).open_pull()
     world.runner.finish_all()
     lanes = world.background.outbox
-    while (row := lanes._take()) is not None:
+    while (row := lanes.take([REPO])) is not None:
         lanes.handle(world.bot, row)
     world.restart()
     assert world.results() == [(1, SUCCEEDED)]
@@ -143,16 +152,19 @@ def test_a_crash_between_posting_and_noting_it_gives_one_comment(world):
         (403, {"headers": {"X-RateLimit-Remaining": 0}}),
     ],
 )
-def test_a_rate_limited_comment_waits_while_the_status_goes_through(world, status, fault):
+def test_a_rate_limit_stops_all_requests_for_as_long_as_it_says(world, status, fault):
     pull = world.start(ONE_STAGE).open_pull()
     world.github.fail(
         COMMENTS, status, headers={"X-RateLimit-Reset": int(world.clock.now) + 89, **fault["headers"]}
     )
     world.runner.finish_all()
+    world.settle()
+    world.github.requests.clear()
+    pull.comment("developer", "@dgl-bot cancel")
     world.wait(89)
-    assert (world.replies(), world.github.statuses(pull.sha)["dgl-bot/ci"]) == ([], "success")
+    assert world.github.requests == []
     world.wait(1)
-    assert world.results() == [(1, SUCCEEDED)]
+    assert [reply[:10] for reply in world.replies()] == ["Commit ID:", "There is n"]
 
 
 def test_a_refused_comment_is_not_tried_for_ever_and_blocks_nothing(world):
@@ -163,16 +175,6 @@ def test_a_refused_comment_is_not_tried_for_ever_and_blocks_nothing(world):
     world.runner.finish_all()
     world.wait(600)
     assert world.results() == [(2, SUCCEEDED)]
-
-
-def test_writes_stay_under_the_limit_of_a_minute_and_statuses_hold_no_reply_up(world):
-    stages = "".join(f"  - {{name: S{i}, run: x}}\n" for i in range(100))
-    pull = world.start(f"stages:\n{stages}").open_pull()
-    world.say(pull, "developer", "@dgl-bot status")
-    world.reply()
-    assert len(world.github.statuses(pull.sha)) < 80
-    world.wait(60)
-    assert len(world.github.statuses(pull.sha)) == 101
 
 
 def test_comments_stay_under_the_limit_of_an_hour(world):
@@ -296,4 +298,4 @@ def test_polling_a_quiet_repository_costs_only_not_modified_answers(world):
     world.github.requests.clear()
     world.clock.now += 30
     polling.poll(world.bot, REPO)
-    assert [status for _, _, status in world.github.requests] == [304] * 4
+    assert [status for _, _, status in world.github.requests] == [304] * 5

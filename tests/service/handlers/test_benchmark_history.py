@@ -84,7 +84,7 @@ def test_a_schedule_runs_once_for_each_time_and_covers_the_commits_since(world):
         world.clock.now += seconds
         world.runner.hello()
         for _ in range(2):
-            Schedules(world.bot).tick()
+            Schedules(world.bot, REPO).tick()
         attempts = list(iter(world.runner.claim, None))
         for attempt in attempts:
             attempt.report(benchmarks=[benchmark("kernel.b.t", "unchanged")])

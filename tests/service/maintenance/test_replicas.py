@@ -105,7 +105,7 @@ def test_a_dead_replicas_work_is_taken_over_once_and_its_late_word_changes_nothi
     pass_time(world, 15, second)
     assert (second.bot.leads(EVERYTHING), second.bot.leads(REPO), second.outbox.step()) == (True, True, False)
     pass_time(world, 35, second)
-    taken = second.outbox._take()
+    taken = second.outbox.take([REPO])
     first.outbox._release(next(row for row in held if row.id == taken.id), ValueError("late"))
     with world.bot.db.read() as session:
         assert session.get_one(type(taken), taken.id).holder == second.bot.replica
@@ -171,7 +171,7 @@ def test_an_outage_of_the_database_costs_no_lease_and_no_replica_its_work(world)
     attempt = world.runner.claim()
     pull.comment("developer", "@dgl-bot status")
     world.deliver()
-    row = first.inbox._take()
+    row = first.inbox.take([REPO])
     world.clock.now += 600
     for replica in (second, first):
         replica.watch()

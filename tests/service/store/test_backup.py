@@ -46,7 +46,7 @@ def test_a_backup_of_a_running_service_moves_it_whole_to_the_other_kind_of_datab
     url = new_database("sqlite" if database == "postgresql" else "postgresql")
     moved = {"database_url": url, "data_dir": "moved"}
     (tmp_path / "moved.yml").write_text(json.dumps(moved))
-    done = command("restore", backup, "--config", tmp_path / "moved.yml")
+    done = command("restore", backup, "--keep-tokens", "--config", tmp_path / "moved.yml")
     assert (done.exit_code, done.output[:9]) == (0, "restored ")
     with closing(Database(url)) as db:
         assert everything(db) == everything(world.bot.db)
@@ -97,7 +97,10 @@ def test_a_backup_of_an_older_format_is_migrated_and_a_bad_one_changes_nothing(t
         backup.write_bytes(data)
         assert cause in refusal("restore", backup)
     backup.write_bytes(archive(**old, end=b""))
-    assert command("restore", backup, "--config", config).output == "restored 1 rows and 0 blobs\n"
+    assert (
+        command("restore", backup, "--keep-tokens", "--config", config).output
+        == "restored 1 rows and 0 blobs\n"
+    )
     with closing(Database(tmp_path / "data/dgl-bot.db")) as db:
         assert everything(db)["signing_keys"] == [(1, "s")]
     assert "the database is not empty" in refusal("restore", backup)

@@ -319,6 +319,8 @@ def test_no_file_is_replaced_unasked(init, tmp_path):
             {"forge": "gitea", "api_url": "http://lab:3000/git/api/v1"},
         ),
         ("git@ourgithub.com:a/b", "a/b", {"forge": "github", "api_url": "https://ourgithub.com/api/v3"}),
+        ("git@github.com-work:a/b.git", "a/b", {"forge": "github"}),
+        ("https://acme.ghe.com/a/b", "a/b", {"forge": "github", "api_url": "https://api.acme.ghe.com"}),
         ("ssh://git@lab:2222/a/b.git", "a/b", {"forge": "gitea", "api_url": "https://lab/api/v1"}),
         ("https://gitlab.com/a/b.git", "a/b", None),
         ("/srv/git/b.git", "local/my-project", None),

@@ -13,6 +13,7 @@ from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import schemas
 from dgl_bot.api.rest.paging import Page, ThePaging, page_of
 from dgl_bot.queries import builds
+from dgl_bot.store.blobs.base import opened
 from dgl_bot.store.models import BenchmarkRecord, Build, BuildKind, BuildStatus, CaseRecord, Mark, Pull
 from dgl_runner.protocol import Outcome, Verdict
 
@@ -143,4 +144,6 @@ def get_artifacts(bot: TheBot, caller: TheCaller, build_id: Id, stage: stages.St
     if not attempt or not attempt.artifacts_blob:
         raise ApiError(404, "not_found", "This stage has no artifacts.")
     headers = {"Content-Disposition": f'attachment; filename="artifacts-{build_id}-{attempt.job_id}.tar.gz"'}
-    return _Archive(bot.blobs.stream(attempt.artifacts_blob), headers=headers)
+    if (pieces := opened(bot.blobs, attempt.artifacts_blob)) is None:
+        raise ApiError(410, "lost", "The service's storage has lost this stage's artifacts.")
+    return _Archive(pieces, headers=headers)

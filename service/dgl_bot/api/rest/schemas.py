@@ -318,6 +318,7 @@ def runner(state: runners.RunnerState, repos: Collection[str]) -> Runner:
     return Runner.of(
         state.runner,
         online=state.online,
+        paused=state.paused,
         busy=bool(state.jobs),
         untrusted=bool(state.runner.token.untrusted or state.runner.sandbox),
         jobs=[Job.of(job, **_whereabouts(job)) for job in state.jobs if job.build.repo in repos],

@@ -3,19 +3,19 @@
 import asyncio
 import codecs
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Protocol
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel
 
 from dgl_bot.api import cookies, stages
 from dgl_bot.api.access import Caller, Id, TheBot, TheCaller
 from dgl_bot.api.rest import schemas
+from dgl_bot.api.shared_looks import look_at
 from dgl_bot.bot import Bot
 from dgl_bot.queries import builds
 from dgl_bot.store.logs.ranges import read_range
@@ -29,15 +29,21 @@ _EVENT_BYTES = 2**20
 _LOOK_AGAIN = 5
 """Seconds, since a wake-up is only a hint."""
 _GATHER = 0.05
-"""Seconds between looks, so that a chatty build costs its watchers no query per chunk."""
+"""Seconds between a wake-up and a look, which all that were woken together then share."""
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 _Wait = Annotated[
     float,
     Query(ge=0, le=3600, description="Seconds after which the stream closes, for the client to resume it."),
 ]
-_Look = Callable[[], ServerSentEvent | None]
-"""Gives the next event, or None if there is no news."""
+_Step = tuple[ServerSentEvent | None, "_Watch"]
+"""The next event, if there is news, and where its watcher then stands."""
+
+
+class _Watch(Protocol):
+    """Where a watcher stands. Those that are equal see the same."""
+
+    def look(self) -> _Step: ...
 
 
 def _events(**kinds: type[BaseModel]) -> dict[int | str, dict[str, Any]]:
@@ -71,40 +77,52 @@ async def _last_event(
 _LastEvent = Annotated[str, Depends(_last_event)]
 
 
-class _AccessLostError(Exception):
-    pass
-
-
-def _guarded(request: Request, caller: Caller, build_id: int, last_event: str, look: _Look) -> _Look:
+@dataclass(frozen=True)
+class _Access:
     """A stream closes on a revoked token, a sign-out or a rotated key. To resume, it must be let in anew."""
+
+    bot: Bot
+    build_id: int
+    key: str
+    token_id: int | None
+    cookie: str | None
+    request: Request = field(compare=False)
+
+    def holds(self) -> bool:
+        with self.bot.db.read() as session:
+            token = self.token_id and session.get(Token, self.token_id)
+        is_revoked = self.token_id and (not token or token.revoked_at is not None)
+        is_signed_out = self.cookie and not cookies.signed_in(self.bot, self.request)
+        return not (is_revoked or is_signed_out or self.bot.links.build_key(self.build_id) != self.key)
+
+
+_Viewer = tuple[_Access, _Watch]
+
+
+def _viewer(request: Request, caller: Caller, build_id: int, last_event: str, watch: _Watch) -> _Viewer:
     if last_event == _END:
         raise HTTPException(204)
-    bot, key = caller.bot, caller.bot.links.build_key(build_id)
-    by_cookie = caller.token and "authorization" not in request.headers
-
-    def guarded() -> ServerSentEvent | None:
-        with bot.db.read() as session:
-            token = caller.token and session.get(Token, caller.token.id)
-        is_revoked = caller.token and (token is None or token.revoked_at is not None)
-        is_signed_out = by_cookie and not cookies.signed_in(bot, request)
-        if is_revoked or is_signed_out or bot.links.build_key(build_id) != key:
-            raise _AccessLostError
-        return look()
-
-    return guarded
+    bot, token_id = caller.bot, caller.token.id if caller.token else None
+    cookie = request.headers.get("cookie") if token_id and "authorization" not in request.headers else None
+    return _Access(bot, build_id, bot.links.build_key(build_id), token_id, cookie, request), watch
 
 
 def _end(status: str) -> ServerSentEvent:
     return ServerSentEvent(event=_END, id=_END, data=schemas.End.model_validate({"status": status}))
 
 
-async def _stream(bot: Bot, build_id: int, look: _Look, wait: float) -> AsyncIterator[ServerSentEvent]:
-    loop = asyncio.get_running_loop()
+async def _stream(access: _Access, watch: _Watch, wait: float) -> AsyncIterator[ServerSentEvent]:
+    loop, wakeups = asyncio.get_running_loop(), access.bot.wakeups
     deadline = loop.time() + wait
-    with bot.wakeups.event(build_topic(build_id)) as woken, suppress(_AccessLostError):
-        while not bot.wakeups.closing:
-            woken.clear()
-            while event := await run_in_threadpool(look):
+    with wakeups.event(build_topic(access.build_id)) as woken:
+        woken_at = loop.time()
+        while not wakeups.closing:
+            while True:
+                if not await look_at(access, access.holds, max(woken_at, loop.time() - 1)):
+                    return
+                event, watch = await look_at(watch, watch.look, woken_at)
+                if event is None:
+                    break
                 yield event
                 if event.id == _END:
                     return
@@ -113,16 +131,18 @@ async def _stream(bot: Bot, build_id: int, look: _Look, wait: float) -> AsyncIte
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(min(deadline, loop.time() + _LOOK_AGAIN)):
                     await woken.wait()
+            woken.clear()
+            woken_at = loop.time()
             await asyncio.sleep(_GATHER)
 
 
-@dataclass
+@dataclass(frozen=True)
 class _BuildWatch:
     bot: Bot
     build_id: int
     last_event: str
 
-    def look(self) -> ServerSentEvent | None:
+    def look(self) -> _Step:
         with self.bot.db.read() as session:
             build = schemas.build(
                 session.scalars(builds.with_stages().where(Build.id == self.build_id)).one()
@@ -131,31 +151,30 @@ class _BuildWatch:
         state = build.model_dump_json(exclude={"stages": {"__all__": {"log_size"}}})
         digest = hashlib.blake2b(state.encode(), digest_size=8).hexdigest()
         if digest != self.last_event:
-            self.last_event = digest
-            return ServerSentEvent(event="build", id=digest, data=build)
-        return None if build.status in UNFINISHED else _end(build.status)
+            return ServerSentEvent(event="build", id=digest, data=build), replace(self, last_event=digest)
+        return None if build.status in UNFINISHED else _end(build.status), self
 
 
 def _watch_build(
     request: Request, bot: TheBot, caller: TheCaller, build_id: Id, last_event: _LastEvent
-) -> _Look:
+) -> _Viewer:
     with bot.db.read() as session:
         caller.build(session, build_id)
-    return _guarded(request, caller, build_id, last_event, _BuildWatch(bot, build_id, last_event).look)
+    return _viewer(request, caller, build_id, last_event, _BuildWatch(bot, build_id, last_event))
 
 
 @router.get(
     "/events", response_class=EventSourceResponse, responses=_events(build=schemas.Build, end=schemas.End)
 )
 async def follow_build(
-    bot: TheBot, build_id: Id, look: Annotated[_Look, Depends(_watch_build)], wait: _Wait = 300
+    viewer: Annotated[_Viewer, Depends(_watch_build)], wait: _Wait = 300
 ) -> AsyncIterator[ServerSentEvent]:
     """An event `build` at once and after each change, and `end` when the build has ended."""
-    async for event in _stream(bot, build_id, look, wait):
+    async for event in _stream(*viewer, wait):
         yield event
 
 
-@dataclass
+@dataclass(frozen=True)
 class _LogWatch:
     bot: Bot
     job_id: int
@@ -165,40 +184,38 @@ class _LogWatch:
     with_text: bool
     may_start_in_a_character: bool
 
-    def look(self) -> ServerSentEvent | None:
+    def look(self) -> _Step:
         with self.bot.db.read() as session:
             # The status is read first: a log is whole by the time that its stage has ended.
             job = session.get_one(Job, self.job_id)
             attempts = job.executed.attempts
+        at = self
         for attempt in attempts[self.number - 1 :]:
             is_whole = attempt.status != "running"
-            start, text = self._advance(attempt.id, attempt.log_size, is_whole)
-            if self.offset > start:
-                piece = schemas.LogPiece(
-                    stage=job.name, attempt=self.number, offset=start, end=self.offset, text=text
-                )
-                return ServerSentEvent(event="log", id=f"{self.number}:{self.offset}", data=piece)
+            start, text, end = at._next_piece(attempt.id, attempt.log_size, is_whole)
+            at = replace(at, offset=end, may_start_in_a_character=False)
+            if end > start:
+                piece = schemas.LogPiece(stage=job.name, attempt=at.number, offset=start, end=end, text=text)
+                return ServerSentEvent(event="log", id=f"{at.number}:{end}", data=piece), at
             if not is_whole:
-                return None
-            if self.only_this_attempt:
-                return _end(job.status)
-            self.number, self.offset = self.number + 1, 0
-        return None if job.status in UNFINISHED else _end(job.status)
+                return None, at
+            if at.only_this_attempt:
+                return _end(job.status), at
+            at = replace(at, number=at.number + 1, offset=0)
+        return None if job.status in UNFINISHED else _end(job.status), at
 
-    def _advance(self, attempt_id: int, size: int, is_whole: bool) -> tuple[int, str]:
-        """Moves `offset` past the next piece, and returns that piece's start and text."""
+    def _next_piece(self, attempt_id: int, size: int, is_whole: bool) -> tuple[int, str, int]:
+        """Its start, its text and its end."""
         start = self.offset
         if not self.with_text:
-            self.offset = max(start, size)
-            return start, ""
+            return start, "", max(start, size)
         end = min(size, start + _EVENT_BYTES)
         data = b"".join(read_range(self.bot.db, self.bot.blobs, attempt_id, start, end))
         if self.may_start_in_a_character:
             cut = len(data[:3]) - len(data[:3].lstrip(_CONTINUATION_BYTES))
-            start, data, self.may_start_in_a_character = start + cut, data[cut:], False
+            start, data = start + cut, data[cut:]
         text, used = codecs.utf_8_decode(data, "replace", is_whole and end == size)
-        self.offset = start + used
-        return start, text
+        return start, text, start + used
 
 
 def _watch_log(
@@ -216,7 +233,7 @@ def _watch_log(
     text: Annotated[
         bool, Query(description="`false` sends empty texts: only how far the log has grown.")
     ] = True,
-) -> _Look:
+) -> _Viewer:
     with bot.db.read() as session:
         job = stages.named(caller.build(session, build_id), stage)
         number, found = stages.numbered(job, attempt)
@@ -224,7 +241,7 @@ def _watch_log(
     if resumed := ":" in last_event:
         number, start = map(int, last_event.split(":"))
     watch = _LogWatch(bot, job.id, number, start, attempt is not None, text, start > 0 and not resumed)
-    return _guarded(request, caller, build_id, last_event, watch.look)
+    return _viewer(request, caller, build_id, last_event, watch)
 
 
 @router.get(
@@ -233,11 +250,11 @@ def _watch_log(
     responses=_events(log=schemas.LogPiece, end=schemas.End),
 )
 async def follow_log(
-    bot: TheBot, build_id: Id, look: Annotated[_Look, Depends(_watch_log)], wait: _Wait = 300
+    viewer: Annotated[_Viewer, Depends(_watch_log)], wait: _Wait = 300
 ) -> AsyncIterator[ServerSentEvent]:
     """An event `log` for each piece of a stage's log, and `end` when the stage has ended.
 
     Without `attempt`, the stream goes on to the next attempt if a runner is lost.
     """
-    async for event in _stream(bot, build_id, look, wait):
+    async for event in _stream(*viewer, wait):
         yield event

@@ -1,27 +1,31 @@
 """The runners' endpoints. `dgl_runner.protocol` describes them."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated
+from functools import partial
+from typing import IO, Annotated
 
-from anyio import from_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ValidationError
 
+from dgl_bot import threads
 from dgl_bot.api.access import Id, RunnerToken, Secret, TheBot, same_secret
 from dgl_bot.api.errors import ApiError, invalid
-from dgl_bot.api.limits import allow_body
-from dgl_bot.dispatch import attempts, claims, long_poll, registration
+from dgl_bot.api.limits import spooled
+from dgl_bot.dispatch import attempts, claims, long_poll, registration, results
 from dgl_bot.dispatch.assignment import received_artifacts
+from dgl_bot.store.blobs.base import PIECE_BYTES, opened
 from dgl_bot.store.wakeups import attempt_topic
 from dgl_runner import protocol
 
 router = APIRouter(prefix=protocol.ROOT, include_in_schema=False)
 # A frame of data that does not compress is a little larger than the data.
 _MAX_FRAME_BYTES = protocol.MAX_LOG_CHUNK_BYTES + 2**16
+_SMALL_RESULT_BYTES = 2**19
 
 
 async def _attempt_id(bot: TheBot, secret: Secret, attempt_id: Id) -> int:
@@ -52,10 +56,9 @@ async def hello(bot: TheBot, token: RunnerToken, request: Request) -> protocol.W
     try:
         # The version is read alone first: another version's Hello may have another shape.
         if (version := _Version.model_validate_json(body).protocol) != protocol.VERSION:
-            advice = (
-                f"The runner speaks protocol {version} and the service {protocol.VERSION}; upgrade the older."
-            )
-            raise ApiError(409, "protocol_mismatch", advice)
+            older = "runner" if version < protocol.VERSION else "service"
+            versions = f"The runner speaks protocol {version} and the service {protocol.VERSION}"
+            raise ApiError(409, "protocol_mismatch", f"{versions}; upgrade the {older}.")
         return await run_in_threadpool(
             registration.welcome, bot, token, protocol.Hello.model_validate_json(body)
         )
@@ -93,39 +96,27 @@ async def claim(
 async def heartbeat(bot: TheBot, attempt: AttemptId, body: protocol.Heartbeat) -> None:
     deadline = asyncio.get_running_loop().time() + min(body.wait, bot.settings.lease / 2)
     with bot.wakeups.event(attempt_topic(attempt)) as woken:
-        await run_in_threadpool(attempts.renew, bot, attempt)
+        await threads.LEASES.run(attempts.renew, bot, attempt)
         if not bot.wakeups.closing and await _wait(woken, deadline):
-            await run_in_threadpool(attempts.check, bot, attempt)
+            await threads.LEASES.run(attempts.check, bot, attempt)
 
 
 @router.post("/attempts/{attempt_id}/log")
 async def append_log(
     bot: TheBot, attempt: AttemptId, request: Request, offset: Annotated[int, Query(ge=0)]
 ) -> protocol.LogReceipt:
-    allow_body(request, _MAX_FRAME_BYTES)
-    frame = await request.body()
-    try:
-        return protocol.LogReceipt(
-            size=await run_in_threadpool(attempts.append_log, bot, attempt, offset, frame)
-        )
-    except ValueError as error:
-        raise ApiError(422, "invalid", str(error)) from None
+    async with spooled(request, _MAX_FRAME_BYTES, bot.settings.data_dir) as file:
+        with _refusing_bad_input():
+            size = await threads.LOGS.run(lambda: attempts.append_log(bot, attempt, offset, file.read()))
+    return protocol.LogReceipt(size=size)
 
 
 @router.put("/attempts/{attempt_id}/artifacts", status_code=204)
-def put_artifacts(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    allow_body(request, protocol.MAX_ARTIFACT_BYTES)
-    attempts.check(bot, attempt)
-    stream = request.stream()
-
-    async def next_piece() -> bytes:
-        return await anext(stream, b"")
-
-    def pieces() -> Iterator[bytes]:
-        while piece := from_thread.run(next_piece):
-            yield piece
-
-    attempts.keep_artifacts(bot, attempt, pieces())
+async def put_artifacts(bot: TheBot, attempt: AttemptId, request: Request) -> None:
+    await run_in_threadpool(attempts.check, bot, attempt)
+    async with spooled(request, protocol.MAX_ARTIFACT_BYTES, bot.settings.data_dir) as file:
+        pieces = iter(partial(file.read, PIECE_BYTES), b"")
+        await threads.ARTIFACTS.run(attempts.keep_artifacts, bot, attempt, pieces)
 
 
 @router.get("/attempts/{attempt_id}/artifacts/{artifact_id}")
@@ -134,11 +125,13 @@ def get_artifacts(bot: TheBot, attempt: AttemptId, artifact_id: Id) -> Streaming
         blob = received_artifacts(attempts.running(session, attempt).job).get(artifact_id)
     if blob is None:
         raise ApiError(404, "not_found", "These artifacts are not of a stage that this one needs.")
-    return StreamingResponse(bot.blobs.stream(blob), media_type="application/gzip")
+    if (pieces := opened(bot.blobs, blob)) is None:
+        raise ApiError(404, "lost", "The service's storage has lost them. `retry` runs their stage again.")
+    return StreamingResponse(pieces, media_type="application/gzip")
 
 
 @contextmanager
-def _refusing_bad_results() -> Iterator[None]:
+def _refusing_bad_input() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
@@ -147,17 +140,23 @@ def _refusing_bad_results() -> Iterator[None]:
         raise ApiError(422, "invalid", str(error)) from None
 
 
+def _pool_for(result: IO[bytes]) -> threads.Pool:
+    size = result.seek(0, os.SEEK_END)
+    result.seek(0)
+    return threads.RESULTS if size <= _SMALL_RESULT_BYTES else threads.LARGE_RESULTS
+
+
 @router.post("/attempts/{attempt_id}/interim", status_code=204)
 async def post_interim(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    allow_body(request, protocol.MAX_RESULT_BYTES)
-    with _refusing_bad_results():
-        news = await run_in_threadpool(protocol.read_interim, await request.body())
-        await run_in_threadpool(attempts.keep_interim, bot, attempt, news)
+    async with spooled(request, protocol.MAX_RESULT_BYTES, bot.settings.data_dir) as file:
+        with _refusing_bad_input():
+            await _pool_for(file).run(results.keep_interim, bot, attempt, file)
 
 
 @router.post("/attempts/{attempt_id}/result", status_code=204)
 async def post_result(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    allow_body(request, protocol.MAX_RESULT_BYTES)
-    with _refusing_bad_results():
-        result = await run_in_threadpool(protocol.read_result, await request.body())
-    await run_in_threadpool(attempts.report, bot, attempt, result)
+    async with spooled(request, protocol.MAX_RESULT_BYTES, bot.settings.data_dir) as file:
+        pool = _pool_for(file)
+        with _refusing_bad_input():
+            result = await pool.run(results.checked, file)
+        await pool.run(results.report, bot, attempt, result)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dgl_bot.commands import arguments
-from dgl_bot.commands.model import Cancel, Syntax
+from dgl_bot.commands.model import Cancel, Invalid, Syntax
 from dgl_bot.handlers.verbs.record import Effect, Verb, Who
 
 if TYPE_CHECKING:
@@ -23,11 +23,28 @@ def _cancel(asked: Asked, command: Cancel) -> Effect:
         chosen = [build for build in unfinished if command.build in (None, build.number)]
         for build in chosen:
             lifecycle.finish(change, build, "cancelled", "command", causes.cancelled_by(asked.author))
-        if not chosen:
+        withdrawn = _withdraw_earlier_commands(change, pull, asked) if command.build is None else 0
+        if not chosen and not withdrawn:
             numbers = [build.number for build in unfinished]
             announcements.say(change, pull, replies.nothing_to_cancel(command.build, numbers))
 
     return effect
+
+
+def _withdraw_earlier_commands(change: Change, pull: Pull, asked: Asked) -> int:
+    """Those that this one has passed would start their builds afterwards."""
+    from dgl_bot.builds import announcements
+    from dgl_bot.handlers.verbs import VERBS, parse
+    from dgl_bot.messages import inbox, outbox
+    from dgl_bot.reports import replies
+
+    count = 0
+    for row in inbox.comments_passed(change, asked.repo, pull.number, asked.comment_id):
+        commands = [each for each in parse(row.payload["body"], asked.name) if not isinstance(each, Invalid)]
+        if not outbox.is_own(row.payload["body"]) and not all(VERBS[each.verb].may_pass for each in commands):
+            row.state, row.holder, count = "done", None, count + 1
+            announcements.say(change, pull, replies.withdrawn(row.payload["author"], asked.author))
+    return count
 
 
 VERB = Verb(
@@ -35,4 +52,5 @@ VERB = Verb(
     who=Who.DEVELOPERS_AND_AUTHOR,
     help="Stops unfinished builds",
     handle=_cancel,
+    may_pass=True,
 )

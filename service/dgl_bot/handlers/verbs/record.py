@@ -37,6 +37,8 @@ class Verb:
     """Gets what `syntax` has read. It may call the forge and git, and raise `DeclinedError`."""
     refuse: Callable[[Asked], Effect | None] = lambda _: None
     """Its own answer to somebody who may not give it, in place of the usual one."""
+    may_pass: bool = False
+    """It starts nothing, and so need not wait behind an event of its pull request that is held up."""
 
 
 def say(body: str) -> Effect:

@@ -32,4 +32,5 @@ VERB = Verb(
     who=Who.ANYONE,
     help="Lists the builds, and their place in the queue",
     handle=lambda asked, command: _list_builds,
+    may_pass=True,
 )

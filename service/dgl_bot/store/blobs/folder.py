@@ -8,13 +8,25 @@ from pathlib import Path
 from dgl_bot.store.blobs.base import PIECE_BYTES, Listed
 
 
+def _sync_names(folder: Path) -> None:
+    """Or a power cut could keep a file's row and lose its name. Windows opens no folder, and needs none."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.place = str(path)
+        self.lost: set[str] = set()
 
     def write(self, key: str, pieces: Iterable[bytes]) -> None:
         path = self._path / key
+        is_new_folder = not path.parent.exists()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("wb")
@@ -26,6 +38,8 @@ class Folder:
                 file.writelines(pieces)
                 file.flush()
                 os.fsync(file.fileno())
+            for folder in path.parents[: key.count("/") + 1 if is_new_folder else 1]:
+                _sync_names(folder)
         except BaseException:
             self.delete([key])
             raise
@@ -36,7 +50,11 @@ class Folder:
                 yield piece
 
     def read_each(self, keys: Iterable[str]) -> Iterator[bytes]:
-        return (b"".join(self.stream(key)) for key in keys)
+        for key in keys:
+            try:
+                yield (self._path / key).read_bytes()
+            except FileNotFoundError:
+                yield b""
 
     def delete(self, keys: Sequence[str]) -> None:
         for key in keys:

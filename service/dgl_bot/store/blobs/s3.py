@@ -29,6 +29,7 @@ class Bucket:
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         self.place = f"s3://{parts.netloc}{parts.path}"
+        self.lost: set[str] = set()
         # Without any, the library asks the machine's metadata service, and does not know this switch.
         no_metadata = os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true"
         if no_metadata and not any(map(os.environ.get, _CREDENTIALS)):
@@ -80,8 +81,9 @@ class Bucket:
             yield bytes(part)
 
     def _read(self, key: str) -> bytes:
-        with self._explained():
+        with suppress(FileNotFoundError), self._explained():
             return bytes(self._store.get(key).bytes())
+        return b""
 
     def read_each(self, keys: Iterable[str]) -> Iterator[bytes]:
         asked: deque[Future[bytes]] = deque()

@@ -1,20 +1,22 @@
 """Reading logs back from their compressed chunks."""
 
 import io
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import zstandard
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dgl_bot.store.blobs.base import Blobs
+from dgl_bot.store.blobs.base import Blobs, note_lost
 from dgl_bot.store.models import LogChunk
 from dgl_runner.protocol import MAX_LOG_CHUNK_BYTES
 
 PRUNED = "pruned"
 """In place of a blob, for the one chunk that retention leaves of a log."""
 PRUNED_TEXT = b"This log has been removed, because it was older than the service's `keep_logs`.\n"
+_LOST_TEXT = b"[lost: this part of the log is missing from the service's storage, or damaged there]"
 
 
 def decompress(frame: bytes) -> bytes:
@@ -29,14 +31,34 @@ def decompress(frame: bytes) -> bytes:
     return text
 
 
-def chunk_keys(session: Session, attempt_id: int, start: int = 0) -> list[str]:
-    """The chunks that hold the log from `start` on; the first may begin earlier."""
-    query = select(LogChunk.blob).where(
-        LogChunk.attempt_id == attempt_id, LogChunk.start + LogChunk.size > start
-    )
-    return list(session.scalars(query.order_by(LogChunk.start)))
+class Chunk(NamedTuple):
+    start: int
+    size: int
+    first_line: int
+    blob: str
 
 
-def read_chunks(blobs: Blobs, keys: Iterable[str]) -> Iterator[bytes]:
-    for is_pruned, run in groupby(keys, PRUNED.__eq__):
-        yield from [PRUNED_TEXT] if is_pruned else map(decompress, blobs.read_each(run))
+CHUNKS = select(LogChunk.start, LogChunk.size, LogChunk.first_line, LogChunk.blob).order_by(LogChunk.start)
+
+
+def chunks_from(session: Session, attempt_id: int, start: int) -> list[Chunk]:
+    """Those that hold the log from `start` on; the first may begin earlier."""
+    query = CHUNKS.where(LogChunk.attempt_id == attempt_id, LogChunk.start + LogChunk.size > start)
+    return [Chunk(*row) for row in session.execute(query)]
+
+
+def read_chunks(blobs: Blobs, chunks: Sequence[Chunk]) -> Iterator[bytes]:
+    """One that is lost says so, in as many bytes and lines as it had, so the others keep their places."""
+    if chunks and chunks[0].blob == PRUNED:
+        yield PRUNED_TEXT
+        return
+    frames = blobs.read_each(chunk.blob for chunk in chunks)
+    for chunk, following, frame in zip(chunks, [*chunks[1:], None], frames, strict=False):
+        text = b""
+        with suppress(ValueError):
+            text = decompress(frame)
+        if len(text) != chunk.size:
+            note_lost(blobs, chunk.blob)
+            lines = min(chunk.size, max(0, following.first_line - chunk.first_line) if following else 1)
+            text = _LOST_TEXT[: chunk.size - lines].ljust(chunk.size - lines) + b"\n" * lines
+        yield text

@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.store.blobs.base import Blobs
-from dgl_bot.store.logs.chunks import read_chunks
+from dgl_bot.store.logs.chunks import CHUNKS, Chunk, read_chunks
 from dgl_bot.store.models import Attempt, LogChunk
 
 MAX_LINE_BYTES = 4000
@@ -27,14 +27,6 @@ _CONTEXT_BYTES = 200
 
 
 @dataclass(frozen=True)
-class _Chunk:
-    start: int
-    size: int
-    first_line: int
-    blob: str
-
-
-@dataclass(frozen=True)
 class Match:
     line: int
     before: str
@@ -42,18 +34,17 @@ class Match:
     after: str
 
 
-def _chunks(session: Session, attempt: Attempt, first: int, last: int | None = None) -> list[_Chunk]:
+def _chunks(session: Session, attempt: Attempt, first: int, last: int | None = None) -> list[Chunk]:
     """From the one that holds the line feed before line `first`."""
     own = LogChunk.attempt_id == attempt.id
     earlier = select(LogChunk.start).where(own, LogChunk.first_line < first - 1)
     begin = earlier.order_by(LogChunk.first_line.desc(), LogChunk.start.desc()).limit(1).scalar_subquery()
-    query = select(LogChunk.start, LogChunk.size, LogChunk.first_line, LogChunk.blob)
-    query = query.where(own, LogChunk.start >= func.coalesce(begin, 0), LogChunk.start < attempt.log_size)
+    query = CHUNKS.where(own, LogChunk.start >= func.coalesce(begin, 0), LogChunk.start < attempt.log_size)
     query = query if last is None else query.where(LogChunk.first_line < last)
-    return [_Chunk(*row) for row in session.execute(query.order_by(LogChunk.start))]
+    return [Chunk(*row) for row in session.execute(query)]
 
 
-def _without_middles(chunks: Sequence[_Chunk]) -> Iterator[_Chunk]:
+def _without_middles(chunks: Sequence[Chunk]) -> Iterator[Chunk]:
     """A progress bar may fill thousands of chunks with one line, of which only the ends can be shown."""
     for _, group in groupby(chunks, lambda chunk: chunk.first_line):
         run = list(group)
@@ -72,7 +63,7 @@ def read(session: Session, blobs: Blobs, attempt: Attempt, first: int, last: int
         return []
     lines: list[bytes] = []
     number, unfinished = chunks[0].first_line + 1, bytearray()
-    for text in read_chunks(blobs, (chunk.blob for chunk in chunks)):
+    for text in read_chunks(blobs, chunks):
         *ended, rest = text.split(b"\n", last - number + 1)
         if ended:
             ended[0], unfinished = bytes(unfinished) + ended[0], bytearray()
@@ -82,10 +73,10 @@ def read(session: Session, blobs: Blobs, attempt: Attempt, first: int, last: int
     return [*lines, _last_state(bytes(unfinished))] if unfinished and first <= number <= last else lines
 
 
-def _blocks(blobs: Blobs, chunks: Sequence[_Chunk]) -> Iterator[bytes]:
+def _blocks(blobs: Blobs, chunks: Sequence[Chunk]) -> Iterator[bytes]:
     """Whole lines. A very long one comes in pieces that overlap, so that no match falls between them."""
     carried = bytearray()
-    for text in read_chunks(blobs, (chunk.blob for chunk in chunks)):
+    for text in read_chunks(blobs, chunks):
         if cut := text.rfind(b"\n") + 1:
             yield bytes(carried) + text[:cut]
             carried.clear()

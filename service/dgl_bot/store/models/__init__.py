@@ -13,6 +13,7 @@ from dgl_bot.store.models.benchmarks import (
 )
 from dgl_bot.store.models.builds import (
     BASE_SUFFIX,
+    MAX_ATTEMPTS,
     UNFINISHED,
     Attempt,
     AttemptStatus,
@@ -35,6 +36,7 @@ from dgl_bot.store.models.table import Table
 
 __all__ = [
     "BASE_SUFFIX",
+    "MAX_ATTEMPTS",
     "UNFINISHED",
     "Announcement",
     "Attempt",

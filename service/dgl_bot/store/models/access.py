@@ -60,5 +60,9 @@ class Runner(Table):
     capabilities: Mapped[list[str]] = mapped_column(default=list)
     paused: Mapped[str | None]
     """Why it takes no jobs, in its own words."""
+    resting_until: Mapped[float | None]
+    """It has lost several attempts in a row, and gets no job before then."""
+    last_comparison_id: Mapped[int | None]
+    """Its latest attempt at a comparison."""
 
     token: Mapped[Token] = relationship(lazy="joined")

@@ -18,6 +18,8 @@ Reason = Literal[
     "timeout",
     "command",
     "closed",
+    "dequeued",
+    "removed",
     "slower",
     "not_compared",
     "incomplete",
@@ -38,6 +40,7 @@ Reason = Literal[
 AttemptStatus = Literal["running", "reported", "stopped", "lost"]
 
 UNFINISHED = ("waiting", "queued", "running")
+MAX_ATTEMPTS = 3
 BASE_SUFFIX = " (base)"
 """Ends the name of the job that runs a suite of tests on the base."""
 
@@ -74,6 +77,8 @@ class Pull(Table):
     """In a fork, `owner:branch`."""
     base_ref: Mapped[str]
     head_seen_at: Mapped[float]
+    updated_at: Mapped[float] = mapped_column(default=0)
+    """By the forge's clock. An answer with an earlier time is out of date."""
     approved_sha: Mapped[str | None]
     """The last untrusted head that a command approved."""
     ci_due: Mapped[bool]
@@ -164,10 +169,10 @@ class Build(Table):
         return [job for job in self.stages if job.is_comparison]
 
     def seconds_used(self, now: float) -> float:
-        """The time for which at least one stage was on a runner."""
-        attempts = (attempt for job in self.jobs for attempt in job.attempts)
+        """The time for which at least one stage was on a runner, in an attempt that was not lost."""
+        attempts = (each for job in self.jobs for each in job.attempts if not each.was_lost)
         total = reached = 0.0
-        for start, end in sorted((attempt.started_at, attempt.finished_at or now) for attempt in attempts):
+        for start, end in sorted((each.started_at, each.started_at + each.seconds(now)) for each in attempts):
             total += max(0, end - max(start, reached))
             reached = max(reached, end)
         return total
@@ -282,6 +287,7 @@ class Attempt(Table):
     __table_args__ = (
         Index(None, "status", "runner_id"),
         Index(None, "queue", "id"),
+        Index(None, "runner_id", "id"),
         partial_index("ix_attempts_with_log", "finished_at", "log_pruned_at IS NULL"),
         partial_index("ix_attempts_with_artifacts", "finished_at", "artifacts_blob IS NOT NULL"),
     )
@@ -292,7 +298,11 @@ class Attempt(Table):
     queue: Mapped[str | None]
     hardware: Mapped[dict[str, Any]]
     status: Mapped[AttemptStatus]
+    was_lost: Mapped[bool] = mapped_column(default=False)
+    """Its runner fell silent, or gave it up."""
     lease_until: Mapped[float]
+    outage_seconds: Mapped[float] = mapped_column(default=0)
+    """For how long the service was away during it."""
     log_size: Mapped[int] = mapped_column(BigInteger, default=0)
     log_lines: Mapped[int] = mapped_column(default=0)
     """How many line feeds the log holds."""
@@ -305,6 +315,10 @@ class Attempt(Table):
 
     job: Mapped[Job] = relationship(back_populates="attempts")
     runner: Mapped[Runner] = relationship()
+
+    def seconds(self, now: float) -> float:
+        """Those that count against a timeout."""
+        return max(0, (self.finished_at or now) - self.started_at - self.outage_seconds)
 
 
 class LogChunk(Table):

@@ -22,6 +22,8 @@ class Message(Table):
     holder: Mapped[str | None]
     """The replica that is handling it."""
     tries: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)
+    """The tries that failed, and not through an outage."""
     not_before: Mapped[float] = mapped_column(default=0)
     error: Mapped[str | None]
     created_at: Mapped[float]

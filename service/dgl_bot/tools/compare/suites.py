@@ -7,14 +7,14 @@ from pathlib import Path
 from dgl_bot.config import reader
 from dgl_bot.config.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.config.settings import read_file
-from dgl_bot.git import GitError, git
+from dgl_bot.git import GitError, ask_around
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.protocol import BenchmarkWork
 
 
 def repository_root() -> Path:
     try:
-        return Path(git(Path.cwd(), "rev-parse", "--show-toplevel"))
+        return Path(ask_around(Path.cwd(), "--show-toplevel"))
     except GitError as error:
         raise MeasureError(f"`compare` runs inside a git repository ({error}).") from None
 

@@ -16,12 +16,15 @@ from dgl_bot.config.local import unusable
 from dgl_bot.config.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import RepositorySettings, Settings
+from dgl_bot.forges.account import Account
 from dgl_bot.forges.local import default_branch
-from dgl_bot.forges.protocol import ForgeError, RepositoryInfo
+from dgl_bot.forges.protocol import ForgeError, OtherRepositoryError, RepositoryInfo
+from dgl_bot.forges.table import known_ids
 from dgl_bot.git import LEAST_VERSION, GitError, checked_version, git, git_bytes
 from dgl_bot.queries.runners import present_runners
+from dgl_bot.reports import damage
 from dgl_bot.store import migrations
-from dgl_bot.store.database import Database, UnusableDatabaseError
+from dgl_bot.store.database import Database, UnusableDatabaseError, is_damage
 from dgl_bot.store.models import Delivery, Runner
 from dgl_bot.text.units import count, duration
 from dgl_bot.tools.doctor import address
@@ -31,6 +34,7 @@ from dgl_bot.tools.doctor.github import GitHubProbe
 from dgl_bot.tools.doctor.hooks import check_hook
 from dgl_bot.tools.doctor.labels import check_labels
 from dgl_bot.tools.doctor.probe import Probe
+from dgl_bot.tools.doctor.storage import check_storage
 
 _PROBES: dict[str, type[GitHubProbe | GiteaProbe]] = {"github": GitHubProbe, "gitea": GiteaProbe}
 
@@ -42,6 +46,8 @@ class _Stored:
     runners: Sequence[Runner] = ()
     hooked: set[str] = field(default_factory=set)
     """The repositories from which a webhook has brought an event of a pull request."""
+    forge_ids: dict[str, str] = field(default_factory=dict)
+    storage: Sequence[Finding] = ()
 
 
 @dataclass(frozen=True)
@@ -68,9 +74,9 @@ def examine(config: Path | None, own_url: str, hooks_token: str | None) -> Itera
         return
     except (SQLAlchemyError, ImportError, OSError) as error:
         cause = str(error).partition("\n")[0]
+        remedy = "Run this as the service's user, with its settings and variables."
         yield check.problem(
-            f"The database does not open: {cause}",
-            "Run this as the service's user, with its settings and variables.",
+            f"The database does not open: {cause}", damage.RESTORE if is_damage(error) else remedy
         )
         return
     if not settings.repositories:
@@ -80,6 +86,7 @@ def examine(config: Path | None, own_url: str, hooks_token: str | None) -> Itera
         return
     yield check.ok("They are valid.")
     yield _git()
+    yield from stored.storage
     findings, is_reachable = address.check_service(settings, own_url)
     yield from findings
     visit = _Visit(settings, stored, is_reachable, hooks_token)
@@ -99,9 +106,14 @@ def _stored(settings: Settings) -> _Stored:
             return _Stored()
         if found != migrations.formats()[-1]:
             raise UnusableDatabaseError(f"The database has another version's format, {found}.")
+        storage = check_storage(settings, db)
+        if db.damage:
+            return _Stored(storage=storage)
         # A forge's delivery id has dashes, and the key that a poll makes up has none.
         delivered = select(Delivery.repo).where(Delivery.key.like("pull:%-%")).distinct()
-        return _Stored(session.scalars(present_runners()).all(), set(session.scalars(delivered)))
+        return _Stored(
+            session.scalars(present_runners()).all(), set(session.scalars(delivered)), known_ids(db), storage
+        )
 
 
 def _git() -> Finding:
@@ -128,10 +140,12 @@ def _local(repo: str, found: RepositorySettings) -> _WithPipeline:
 def _hosted(visit: _Visit, repo: str, found: RepositorySettings) -> _WithPipeline:
     kind, check = _PROBES[found.forge], Check("token", repo)
     try:
-        with closing(kind(repo, found, time.time)) as probe:
+        with closing(kind(repo, found, time.time, Account(time.time))) as probe:
+            probe.forge_id = probe.forge_id or visit.stored.forge_ids.get(repo)
             info = probe.repository()
             yield from probe.rights(check)
             yield from probe.check_ranks(check, found)
+            yield from probe.check_name(Check("name", repo), visit.settings.name)
             yield _fetch(repo, probe, info)
             check = Check("webhook", repo)
             yield from _webhook(visit, check, probe, found, info)
@@ -141,6 +155,8 @@ def _hosted(visit: _Visit, repo: str, found: RepositorySettings) -> _WithPipelin
         yield check.problem(
             str(error), "Generate a private key in the App's settings, and name it as `private_key_file`."
         )
+    except OtherRepositoryError as error:
+        yield check.problem(f"{error}.", "After a transfer that is the old id, which leads to the new name.")
     except ForgeError as error:
         yield check.problem(f"The forge said: {error}", _remedy_for(str(error), check, kind))
     except (ValueError, KeyError, TypeError):

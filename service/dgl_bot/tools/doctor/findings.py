@@ -8,7 +8,8 @@ from typing import Literal
 class Finding:
     level: Literal["ok", "warning", "problem"]
     check: str
-    """`settings`, `git`, `service`, `public_url`, `token`, `fetch`, `webhook`, `pipeline` or `runners`."""
+    """`settings`, `git`, `storage`, `service`, `public_url`, `token`, `name`, `fetch`, `webhook`, `pipeline`
+    or `runners`."""
     repo: str | None
     text: str
     remedy: str | None

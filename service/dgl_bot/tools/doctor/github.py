@@ -19,7 +19,8 @@ class GitHubProbe(GitHub, Probe):
     )
     NEW_TOKEN = (
         "As the bot's account, make a token under Settings > Developer settings: a classic one with the "
-        f"scope `repo`, or a fine-grained one for this repository with {_FINE_GRAINED}."
+        "scope `repo`. Only if that account owns the repository, or is a member of its organisation, can it "
+        f"use a fine-grained one, with {_FINE_GRAINED}."
     )
     NEW_HOOK = "Under the repository's Settings > Webhooks, or in the App's settings, add one"
     UNDELIVERED = (
@@ -42,6 +43,14 @@ class GitHubProbe(GitHub, Probe):
             yield self._has_rights(check)
         else:
             yield check.problem(f"It lacks the scope `repo`; it has {scopes or 'none'}.", self.NEW_TOKEN)
+
+    def check_name(self, check: Check, name: str) -> Iterator[Finding]:
+        if (login := self._login().removesuffix("[bot]")).lower() != name.lower():
+            yield check.warning(
+                f"Commands start with `@{name}`, which notifies whoever has that name on GitHub. "
+                f"A mention of the bot's own account, `@{login}`, is not a command.",
+                f"Set `name: {login}`, unless that account is a person's.",
+            )
 
     def _rights_of_app(self, check: Check, installation: dict[str, Any]) -> Finding:
         granted = installation["permissions"]

@@ -41,6 +41,10 @@ class Probe(HostedForge):
         """For a forge that does not tell every token who may do what."""
         yield from ()
 
+    def check_name(self, check: Check, name: str) -> Iterator[Finding]:
+        """For a forge on which the name may be a stranger's."""
+        yield from ()
+
     def hooks(self, token: str | None) -> list[Hook] | None:
         """None if the token may not see them, which takes an admin of the repository."""
         try:

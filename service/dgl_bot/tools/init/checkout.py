@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from dgl_bot.git import GitError, git, git_bytes
+from dgl_bot.git import GitError, ask_around, git_bytes
 from dgl_runner.text import decode
 
 MAX_FILE_BYTES = 2**20
@@ -26,7 +26,7 @@ class InitError(Exception):
 class Checkout:
     def __init__(self, inside: Path) -> None:
         try:
-            self.root = Path(git(inside, "rev-parse", "--show-toplevel"))
+            self.root = Path(ask_around(inside, "--show-toplevel"))
         except GitError as error:
             raise InitError(f"`init` runs inside a git repository ({error}).") from None
         self.notes: list[str] = []

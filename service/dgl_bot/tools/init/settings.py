@@ -29,7 +29,7 @@ class _Remote:
 
     @property
     def forge(self) -> str:
-        if "github" in self.host:
+        if "github" in self.host or self.host.endswith(".ghe.com"):
             return "github"
         return "local" if any(name in self.host for name in _OTHER_FORGES) else "gitea"
 
@@ -44,8 +44,13 @@ def _remote(checkout: Checkout) -> _Remote | None:
         if url.scheme in ("http", "https"):
             return _Remote("/".join([f"{url.scheme}://{url.netloc.rpartition('@')[2]}", *prefix]), repo)
         if "ssh" in url.scheme and ":" in given and len(url.hostname or "") > 1:  # and not a path, or C:\
-            return _Remote(f"https://{url.hostname}", repo)
+            return _Remote(f"https://{_behind_alias(url.hostname or '')}", repo)
     return None
+
+
+def _behind_alias(host: str) -> str:
+    """People with two accounts give the host names such as `github.com-work` in their SSH settings."""
+    return "github.com" if re.fullmatch(r"github\.com[-_][\w-]+", host) else host
 
 
 def draft(checkout: Checkout, forge: str | None, public_url: str | None) -> dict[str, Any]:
@@ -54,6 +59,8 @@ def draft(checkout: Checkout, forge: str | None, public_url: str | None) -> dict
         forge = remote.forge if remote else "local"
         if remote and not remote.is_github_com:
             checkout.note(f"{remote.site} was taken for `forge: {forge}`; --forge says otherwise.")
+    if forge == "github":
+        checkout.note("Set `name` to the login of the bot's account: on GitHub, `@dgl-bot` is somebody else.")
     folder = re.sub(r"[^\w.-]+", "-", checkout.root.name, flags=re.ASCII).strip(".-")
     repo = remote.repo if remote else f"local/{folder or 'project'}"
     if forge == "local":
@@ -64,6 +71,8 @@ def draft(checkout: Checkout, forge: str | None, public_url: str | None) -> dict
         )
     else:
         api_url = remote.site + ("/api/v3" if forge == "github" else "/api/v1")
+        if remote.host.endswith(".ghe.com"):
+            api_url = f"https://api.{remote.host}"
         keys = {} if remote.is_github_com else {"api_url": api_url}
         keys["token"] = f"${{{TOKEN_VARIABLE}}}"
         keys |= {"webhook_secret": f"${{{SECRET_VARIABLE}}}"} if public_url else {}

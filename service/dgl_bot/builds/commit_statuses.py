@@ -1,0 +1,94 @@
+"""Which build a commit's statuses speak for. Pull requests and branches can share a commit."""
+
+from dataclasses import replace
+
+from sqlalchemy import or_, select
+
+from dgl_bot.bot import Change
+from dgl_bot.messages import outbox
+from dgl_bot.reports import statuses
+from dgl_bot.store import locks
+from dgl_bot.store.kinds import KINDS
+from dgl_bot.store.models import UNFINISHED, Build, Job, Pull
+
+_OF_CI = [kind for kind, traits in KINDS.items() if traits.context == "ci"]
+_UNMERGEABLE = ("merge_conflict", "no_base")
+
+
+def of_build(change: Change, build: Build, with_stages: bool) -> None:
+    if build.traits.context:
+        change.lock(locks.commit(build.repo, build.sha))
+    if not build.traits.compares:
+        speaker, *rivals = _ranked(change, build)
+        _send(change, speaker, with_stages or bool(rivals))
+        if with_stages and speaker is not build:
+            _send_stages(change, build.jobs, speaker)
+    elif build.traits.context:
+        _send(change, _of_runs(change, build))
+
+
+def of_job(change: Change, job: Job) -> None:
+    if not job.build.traits.compares:
+        change.lock(locks.commit(job.build.repo, job.build.sha))
+        _send_stages(change, [job], _ranked(change, job.build)[0])
+
+
+def hand_over(change: Change, pull: Pull, sha: str) -> None:
+    """The pull request was closed, or has moved on from this commit."""
+    others = select(Build).filter_by(repo=pull.repo, sha=sha).where(Build.kind.in_(_OF_CI))
+    others = others.where(Build.pull_id.is_distinct_from(pull.id)).order_by(Build.id.desc())
+    if other := change.session.scalar(others.limit(1)):
+        change.lock(locks.commit(pull.repo, sha))
+        _send(change, _ranked(change, other)[0], with_stages=True)
+
+
+def carry_over(change: Change, pull: Pull, sha: str) -> None:
+    """A merge queue waits for each required status. Benchmarks are not run again, so what passed stands."""
+    runs = select(Build).filter_by(pull_id=pull.id, sha=pull.head_sha, kind="regression").order_by(Build.id)
+    for last in {run.instance: run for run in change.session.scalars(runs)}.values():
+        if (status := statuses.of_build(_of_runs(change, last), change.bot.links)).state == "success":
+            words = f"On the pull request. {status.description}"
+            outbox.status(change, pull.repo, replace(status, sha=sha, description=words))
+
+
+def _send(change: Change, build: Build, with_stages: bool = False) -> None:
+    outbox.status(change, build.repo, statuses.of_build(build, change.bot.links))
+    _send_stages(change, build.jobs if with_stages else [], build)
+
+
+def _send_stages(change: Change, jobs: list[Job], speaker: Build) -> None:
+    for job in jobs:
+        if job.build is speaker or all(job.name != other.name for other in speaker.jobs):
+            outbox.status(change, speaker.repo, statuses.of_job(job, change.bot.links))
+
+
+def _ranked(change: Change, build: Build) -> list[Build]:
+    """The last build of each who has this commit, the worst first: a pass must not hide a failure."""
+    alike = select(Build).filter_by(repo=build.repo, sha=build.sha).where(Build.kind.in_(_OF_CI))
+    others = change.session.scalars(
+        alike.where(Build.pull_id.is_distinct_from(build.pull_id)).order_by(Build.id)
+    )
+    latest = {other.pull_id: other for other in others}.values()
+    return sorted([build, *latest], key=lambda each: (_rank(each), -each.id))
+
+
+def _rank(build: Build) -> int:
+    pull = build.pull
+    has_moved_on = pull and build.kind == "ci" and pull.head_sha != build.sha
+    if has_moved_on or build.reason == "dequeued" or (pull and not pull.is_open):
+        return 4 + (build.status in ("cancelled", "overrun"))
+    if build.reason in _UNMERGEABLE:  # no status could get it merged
+        return 3
+    return 2 if build.status == "succeeded" else 1 if build.status in UNFINISHED else 0
+
+
+def _of_runs(change: Change, build: Build) -> Build:
+    """Different runs on one instance share a status, and a later pass must not hide a failure."""
+    alike = select(Build).filter_by(repo=build.repo, sha=build.sha, kind=build.kind, instance=build.instance)
+    counts = or_(Build.pull_id.is_(None), Build.pull_id == build.pull_id, Pull.is_open)
+    found = change.session.scalars(alike.outerjoin(Pull).where(counts).order_by(Build.id))
+    latest = {(other.pull_id, other.command): other for other in found}.values()
+    failed = [other for other in latest if other.status == "failed" or other.reason == "not_compared"]
+    unfinished = [other for other in latest if other.status in UNFINISHED]
+    whole = [other for other in latest if build.is_partial and not other.is_partial]
+    return [*failed, *unfinished, *sorted(whole, key=lambda other: -other.id), build][0]

@@ -1,0 +1,52 @@
+"""Time for which the service was away, or that its clock made up, is not a job's."""
+
+import pytest
+
+from tests.service.world import REPO
+
+PIPELINE = "timeout: 10m\nstages: [{name: A, run: x, timeout: 5m}, {name: B, run: x, needs: A}]"
+SUCCEEDED = "✅ CI test succeeded."
+
+
+@pytest.mark.parametrize("how", ["restart", "jump", "jump, heard first", "jump, reported first", "jump back"])
+def test_an_outage_times_nothing_out(world, how):
+    world.start(PIPELINE).open_pull()
+    world.background.watch()
+    attempt = world.runner.claim()
+    world.clock.now += -86400 if how == "jump back" else 86400
+    if how == "restart":
+        world.restart()
+    if how.endswith("first"):
+        attempt.report() if "reported" in how else attempt.is_wanted()
+    world.background.watch()
+    attempt.report()
+    attempt = world.runner.claim()
+    world.background.watch()
+    attempt.report()
+    world.github.writes.clear()
+    assert world.results() == [(1, SUCCEEDED)]
+
+
+def test_what_was_put_off_while_the_clock_was_ahead_does_not_wait_for_that_time(world):
+    world.start(PIPELINE).open_pull()
+    world.clock.now += 86400
+    world.background.watch()
+    world.github.fail("POST", 502, times=10**6)
+    world.runner.finish_all()
+    world.clock.now -= 86400
+    world.github.faults.clear()
+    world.background.watch()
+    assert world.results() == [(1, SUCCEEDED)]
+
+
+def test_the_builds_of_a_removed_repository_end_and_leave_the_metrics(world):
+    pull = world.start(PIPELINE, runner_wait="2m").open_pull()
+    world.restart(repositories={"acme/other": world.github.settings()})
+    world.wait(60)
+    assert 'queue_depth{labels="cpu"} 1.0' in world.http.get("/metrics").text
+    world.wait(60)
+    metrics = world.http.get("/metrics").text
+    assert 'queue_depth{labels="cpu"} 0.0' in metrics and "outbox_pending 0.0" in metrics
+    world.restart(repositories={REPO: world.github.settings()})
+    assert "no longer in the settings" in world.reply()
+    assert world.builds(pull)[-1]["reason"] == "removed"
