@@ -28,6 +28,8 @@ LOGS = Pool(8)
 RESULTS = Pool(4)
 LARGE_RESULTS = Pool(1)
 """One at a time, which bounds the memory that they take."""
-SPOOLING = Pool(4)
+UPLOADS = Pool(4)
 ARTIFACTS = Pool(4)
+PACKING = Pool(64)
+"""They mostly wait for git."""
 VIEWERS = Pool(2)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from dgl_runner import protocol, system
-from dgl_runner.connection.client import AttemptClient, persist
+from dgl_runner.connection.client import AttemptClient, Unavailable, persist
 from dgl_runner.connection.lease import Lease
 from dgl_runner.connection.log import JobLog
 from dgl_runner.connection.masking import Masker
@@ -18,6 +18,8 @@ from dgl_runner.text import clip, duration
 
 _MAX_CAPTURED_BYTES = 2**16
 _DISK_INTERVAL = 0.25
+_PATIENCE = 480
+"""For a service that renews the lease, and still does not supply the source or the artifacts."""
 
 Ending = Literal["failed", "timeout", "error", "abandoned"]
 
@@ -55,6 +57,8 @@ class Job:
     met_full_disk: bool = field(init=False, default=False)
     _processes: Processes | None = field(init=False, default=None)
     _awaits_service: bool = field(init=False, default=False)
+    _checked: float = field(init=False, default_factory=time.monotonic)
+    _refused_for: float = field(init=False, default=0)
     _disk_seen: float = field(init=False, default=0)
     _started: float = field(init=False, default_factory=time.monotonic)
 
@@ -98,23 +102,37 @@ class Job:
         if self.log.problem:
             assert self.log.problem.outcome != "succeeded"
             raise JobEnded(self.log.problem.outcome, self.log.problem.message)
+        self._leave_out_waiting()
         if self.age > self.assignment.timeout:
-            if self._awaits_service:
-                raise JobEnded("abandoned", "The service did not supply the job's files within its timeout.")
             raise JobEnded("timeout", f"The job timed out after {duration(self.assignment.timeout)}.")
 
+    def _leave_out_waiting(self) -> None:
+        """For the service, or behind another job that waits for it."""
+        passed, self._checked = (now := time.monotonic()) - self._checked, now
+        if self._awaits_service or (self._processes is None and self.lease.is_unanswered):
+            self._started += passed
+            self._refused_for += 0 if self.lease.is_unanswered else passed
+
     def download(self, call: Callable[[], None]) -> None:
-        """Repeat a call until the service answers. If it did not at first, the time is not the job's."""
+        """Repeat a call until the service answers. Raises `JobEnded`."""
+
+        def once() -> None:
+            try:
+                call()
+            except Unavailable as error:
+                if self._refused_for > _PATIENCE:
+                    raise JobEnded("abandoned", f"The job's files did not come: {error}") from error
+                self._awaits_service = True
+                raise
 
         def pause(seconds: float) -> None:
-            self._awaits_service = True
             self.lease.pause(seconds)
             self.check()
 
-        began = time.monotonic()
-        persist(call, pause)
-        if self._awaits_service:
-            self._started, self._awaits_service = self._started + time.monotonic() - began, False
+        try:
+            persist(once, pause)
+        finally:
+            self._awaits_service = False
 
     def run(self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> int:
         """Run a command with its output in the log, and give its exit code."""

@@ -136,11 +136,6 @@ def _ratios(centre: float, reach: float) -> Estimate:
     return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))
 
 
-def estimate(log_ratios: Sequence[float], alpha: float) -> Estimate:
-    change = _Change.of(log_ratios, 0)
-    return _ratios(change.centre, change.reach(alpha))
-
-
 def unchanged_margin(threshold: float) -> float:
     """How large a change `unchanged` must rule out: 5% for the default threshold of 2%."""
     return max(threshold, min(0.05, 2.5 * threshold))

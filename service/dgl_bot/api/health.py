@@ -41,9 +41,10 @@ def readyz(bot: TheBot) -> Readiness:
     except SQLAlchemyError:
         if not bot.db.damage:
             raise ApiError(503, "no_database", "The database does not answer.") from None
-    if bot.db.damage:
-        raise ApiError(503, "damaged", f"{damage.of_database(bot.db.damage)} {damage.RESTORE}")
-    warnings = [damage.MIRROR_IS_MADE_ANEW] * any(mirror.is_discarded for mirror in bot.mirrors.values())
+    warnings = [f"{damage.of_database(cause)} {damage.RESTORE}"] if (cause := bot.db.damage) else []
+    if warnings and not bot.db.is_shared:  # One bad page must not take every replica out of service.
+        raise ApiError(503, "damaged", warnings[0])
+    warnings += [damage.MIRROR_IS_MADE_ANEW] * any(mirror.is_discarded for mirror in bot.mirrors.values())
     if bot.blobs.lost:
         warnings.append(f"{damage.of_blobs(len(bot.blobs.lost))} {damage.PUT_BLOBS_BACK}")
     return Readiness(warnings=warnings)

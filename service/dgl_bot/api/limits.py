@@ -2,19 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO
 
 import structlog
 from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dgl_bot import threads
 from dgl_bot.api.errors import ApiError, reply_to
 from dgl_bot.dispatch.source import CutShortError
 from dgl_bot.messages.outages import is_outage
@@ -70,19 +65,11 @@ def allow_body(request: Request, limit: int) -> None:
     body.check(int(declared) if declared.isdecimal() else 0)
 
 
-@asynccontextmanager
-async def spooled(request: Request, limit: int, folder: Path) -> AsyncIterator[IO[bytes]]:
-    """The whole body of a caller who has shown a token. It may take long, and meanwhile holds no thread."""
+def stream_to_disk(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """For a caller who has shown a token. The body may take long, as long as it keeps coming."""
     allow_body(request, limit)
     request.scope["body"].goes_to_disk = True
-    with SpooledTemporaryFile(_OWN_BYTES, dir=str(folder)) as file:
-        async for piece in request.stream():
-            if file.tell() + len(piece) <= _OWN_BYTES:
-                file.write(piece)
-            else:
-                await threads.SPOOLING.run(file.write, piece)
-        file.seek(0)
-        yield file
+    return request.stream()
 
 
 def _head_size(scope: Scope) -> int:

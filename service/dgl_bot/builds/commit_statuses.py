@@ -35,10 +35,10 @@ def of_job(change: Change, job: Job) -> None:
 
 def hand_over(change: Change, pull: Pull, sha: str) -> None:
     """The pull request was closed, or has moved on from this commit."""
+    change.lock(locks.commit(pull.repo, sha))
     others = select(Build).filter_by(repo=pull.repo, sha=sha).where(Build.kind.in_(_OF_CI))
     others = others.where(Build.pull_id.is_distinct_from(pull.id)).order_by(Build.id.desc())
     if other := change.session.scalar(others.limit(1)):
-        change.lock(locks.commit(pull.repo, sha))
         _send(change, _ranked(change, other)[0], with_stages=True)
 
 
@@ -46,9 +46,10 @@ def carry_over(change: Change, pull: Pull, sha: str) -> None:
     """A merge queue waits for each required status. Benchmarks are not run again, so what passed stands."""
     runs = select(Build).filter_by(pull_id=pull.id, sha=pull.head_sha, kind="regression").order_by(Build.id)
     for last in {run.instance: run for run in change.session.scalars(runs)}.values():
-        if (status := statuses.of_build(_of_runs(change, last), change.bot.links)).state == "success":
-            words = f"On the pull request. {status.description}"
-            outbox.status(change, pull.repo, replace(status, sha=sha, description=words))
+        status = statuses.of_build(_of_runs(change, last), change.bot.links)
+        status = replace(status, sha=sha, description=f"On the pull request. {status.description}")
+        if status.state == "success" and not outbox.has_status(change.session, pull.repo, status):
+            outbox.status(change, pull.repo, status)
 
 
 def _send(change: Change, build: Build, with_stages: bool = False) -> None:

@@ -135,15 +135,13 @@ def lose(change: Change, attempt: Attempt, cause: str, status: AttemptStatus = "
     """The attempt was lost through no fault of the code: try again, a bounded number of times."""
     _end_attempt(change, attempt, status)
     attempt.was_lost = True
-    losses = offers.losses_in_a_row(change.session, attempt.runner)
-    if rest := offers.rest_after(losses):
+    if rest := offers.rest_after(offers.losses_in_a_row(change.session, attempt.runner)):
         attempt.runner.resting_until = change.now + rest
     if attempt.job.test_counts:  # its result was being stored
         change.session.execute(delete(CaseRecord).filter_by(job_id=attempt.job_id))
         attempt.job.test_counts = {}
     # A runner that keeps losing other jobs too says little about this one.
-    is_suspect = rest and any(loss.job_id != attempt.job_id for loss in losses)
-    if (count := len(attempt.job.attempts)) >= MAX_ATTEMPTS * (2 if is_suspect else 1):
+    if (count := len(attempt.job.attempts)) >= MAX_ATTEMPTS * (2 if rest else 1):
         _settle(change, attempt.job, "error", "lost", causes.attempts_lost(count, cause))
     else:
         queue.enqueue(change, [attempt.job])

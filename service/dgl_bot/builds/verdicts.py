@@ -57,7 +57,8 @@ def has_begun(session: Session, job: Job) -> bool:
 def settled(session: Session, job: Job) -> list[str]:
     """A bisection starts afresh, since it holds each step's times against those of its machine."""
     query = select(InterimVerdict.name).filter_by(job_id=job.id).where(InterimVerdict.verdict.in_(_LASTING))
-    return [] if job.build.traits.has_steps else list(session.scalars(query))
+    final = select(BenchmarkRecord.name).filter_by(job_id=job.id)  # of a result that was stored in part
+    return [] if job.build.traits.has_steps else [*session.scalars(query), *session.scalars(final)]
 
 
 def store(session: Session, job: Job, now: float, rows: Sequence[BenchmarkResult], here: bool = True) -> None:

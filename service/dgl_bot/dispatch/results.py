@@ -13,7 +13,7 @@ from dgl_bot.analysis.failures import FAILING, identity, note_flakes
 from dgl_bot.analysis.log_excerpt import TAIL_BYTES, error_excerpt
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle, verdicts
-from dgl_bot.dispatch.attempts import AttemptOverError, running
+from dgl_bot.dispatch.attempts import running
 from dgl_bot.git import GitError
 from dgl_bot.mirrors.mirror import FetchError, MergeError
 from dgl_bot.reports import causes
@@ -69,13 +69,9 @@ def checked(file: IO[bytes]) -> Checked:
     return Checked(file, part, has_failures, has_benchmarks)
 
 
-def report(bot: Bot, attempt_id: int, result: Checked) -> None:
-    try:
-        _report(bot, attempt_id, result)
-    except AttemptOverError:
-        with bot.db.read() as session:
-            if session.scalar(select(Attempt.status).filter_by(id=attempt_id)) != "reported":
-                raise
+def was_reported(bot: Bot, attempt_id: int) -> bool:
+    with bot.db.read() as session:
+        return session.scalar(select(Attempt.status).filter_by(id=attempt_id)) == "reported"
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ def _batches(result: Checked) -> Iterator[_Batch]:
 
 
 @retried
-def _report(bot: Bot, attempt_id: int, result: Checked) -> None:
+def report(bot: Bot, attempt_id: int, result: Checked) -> None:
     summary = result.summary
     # A comparison that has rows explains itself.
     is_unexplained = summary.outcome in ("failed", "timeout", "error") and not result.has_benchmarks

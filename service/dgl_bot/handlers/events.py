@@ -1,7 +1,7 @@
 """Hands each event of the inbox to the code that decides on it."""
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.forges.protocol import Commented, ForgeError, LaggingError, PullChanged, Pushed, QueueChanged
+from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed, QueueChanged
 from dgl_bot.git import GitError
 from dgl_bot.handlers import comments, merge_queue, pulls
 from dgl_bot.handlers.pushes import on_push
@@ -26,10 +26,14 @@ def decide(bot: Bot, delivery: Delivery) -> None:
                 on_push(bot, repo, event, may_lag)
             case QueueChanged():
                 merge_queue.on_change(bot, repo, event, may_lag)
-    except LaggingError:
+    except pulls.BehindItsEventError:
         with bot.db.read() as session:
-            is_followed = inbox.is_followed_by_its_like(session, delivery)
-        if not (is_followed and isinstance(event, PullChanged | QueueChanged)):  # the next one asks the same
+            later = inbox.later_of_its_kind(session, delivery)
+        # Such a one waits for the forge too, and the head may be back where it was for good.
+        own_time = delivery.payload["updated_at"]
+        if not any(
+            each.head_sha and each.updated_at >= own_time for each in later if isinstance(each, PullChanged)
+        ):
             raise
 
 

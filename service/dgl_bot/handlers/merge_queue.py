@@ -14,7 +14,7 @@ from dgl_bot.planning.ci import plan_merge_group
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes
 from dgl_bot.store import locks
-from dgl_bot.store.models import UNFINISHED, Build, Pull
+from dgl_bot.store.models import UNFINISHED, Build, Delivery, Pull
 
 
 def _builds(repo: str) -> Select[int, str]:
@@ -38,7 +38,8 @@ def changes(session: Session, repo: str, branches: Mapping[str, str]) -> list[Qu
     unfinished = session.execute(_builds(repo).where(Build.status.in_(UNFINISHED)))
     events = {number: QueueChanged(number) for number, sha in unfinished if (number, sha) not in groups}
     events |= {number: QueueChanged(number, sha) for number, sha in _unbuilt(session, repo, groups)}
-    return list(events.values())
+    awaited = set(session.scalars(select(Delivery.lane).filter_by(repo=repo, state="pending", kind="queue")))
+    return [event for number, event in events.items() if locks.pull(repo, number) not in awaited]
 
 
 def on_change(bot: Bot, repo: str, event: QueueChanged, may_lag: bool) -> None:

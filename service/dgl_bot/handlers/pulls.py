@@ -21,6 +21,10 @@ from dgl_bot.store import locks
 from dgl_bot.store.models import Pull, Repository
 
 
+class BehindItsEventError(LaggingError):
+    """The forge's answer has been recorded, and is older than the event."""
+
+
 class ChangedMeanwhileError(LaggingError):
     """A REST call or a comment has recorded a newer state. An event is then handled again."""
 
@@ -134,7 +138,7 @@ def on_change(bot: Bot, repo: str, event: PullChanged, may_lag: bool) -> None:
             # The head went elsewhere and may have come back: a comment may be about that other commit.
             pull.head_seen_at = _seen_at(change, now)
     if may_lag and _is_before(now, event):
-        raise LaggingError(f"the forge does not yet show the change to pull request {now.number}")
+        raise BehindItsEventError(f"the forge does not yet show the change to pull request {now.number}")
     starts = pull.ci_due and not now.is_draft
     if not now.is_open or (pull.greeted and not starts):
         return

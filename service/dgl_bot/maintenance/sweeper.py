@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session, selectinload
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.builds import lifecycle
+from dgl_bot.builds import lifecycle, verdicts
 from dgl_bot.reports import causes
 from dgl_bot.scheduling import queue
 from dgl_bot.scheduling.capacity import served_test
@@ -101,7 +101,10 @@ def _end_if_lapsed(change: Change, attempt: Attempt) -> None:
     if attempt.lease_until < change.now:
         lifecycle.lose(change, attempt, causes.runner_silent(attempt.runner.name))
     elif attempt.seconds(change.now) > attempt.job.timeout + _TIMEOUT_GRACE:
-        lifecycle.time_out(change, attempt.job)
+        if verdicts.has_begun(change.session, attempt.job):
+            lifecycle.time_out(change, attempt.job)
+        else:  # It may have passed long ago, and be stuck in an upload.
+            lifecycle.give_up(change, attempt.job, "lost", causes.never_reported(attempt.runner.name))
 
 
 def _overruns(build: Build, now: float) -> bool:

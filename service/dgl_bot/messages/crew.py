@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 class Crew(Generic[Row]):
-    """A repository can always have one, however many the others hold while their forges or fetches hang."""
+    """A repository can always have two, however many the others hold while their forges or fetches hang."""
 
     def __init__(self, worker: Worker[Row], share: int, when_free: Callable[[], None]) -> None:
         self._worker, self._share, self._when_free = worker, share, when_free
@@ -30,7 +30,7 @@ class Crew(Generic[Row]):
         """Starts on one row. False if none is due, or may have a thread."""
         with self._lock:
             held = Counter(self._threads.values())
-        most = self._share if held.total() < 2 * self._share else 1
+        most = self._share if held.total() < 4 * self._share else 2
         repos = [repo for repo in self._worker.repos(self._worker.bot) if held[repo] < most]
         if (row := self._worker.take(repos)) is None:
             return False

@@ -99,9 +99,9 @@ def is_behind(session: Session, delivery: Delivery) -> bool:
     return session.scalar(earlier.limit(1)) is not None
 
 
-def is_followed_by_its_like(session: Session, delivery: Delivery) -> bool:
-    alike = select(Delivery.id).filter_by(lane=delivery.lane, state="pending", kind=delivery.kind)
-    return session.scalar(alike.where(Delivery.id > delivery.id).limit(1)) is not None
+def later_of_its_kind(session: Session, delivery: Delivery) -> list[Event]:
+    alike = select(Delivery).filter_by(lane=delivery.lane, state="pending", kind=delivery.kind)
+    return list(map(event_of, session.scalars(alike.where(Delivery.id > delivery.id))))
 
 
 def comments_passed(change: Change, repo: str, number: int, comment_id: int) -> Sequence[Delivery]:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.forges.protocol import CommitStatus, NotFoundError, UnavailableError
@@ -49,12 +50,22 @@ def status(change: Change, repo: str, commit_status: CommitStatus) -> None:
     _add(change, repo, "status", f"{commit_status.sha} {commit_status.context}", asdict(commit_status))
 
 
+def has_status(session: Session, repo: str, commit_status: CommitStatus) -> bool:
+    """Whether that commit has been given any status of that name."""
+    lane = _lane(repo, "status", f"{commit_status.sha} {commit_status.context}")
+    return session.scalar(select(Announcement.id).filter_by(lane=lane).limit(1)) is not None
+
+
 def reaction(change: Change, repo: str, comment_id: int) -> None:
     _add(change, repo, "reaction", str(comment_id), {"comment_id": comment_id})
 
 
+def _lane(repo: str, kind: str, subject: str) -> str:
+    return f"{repo} {kind} {subject}"[:_LANE_CHARS]
+
+
 def _add(change: Change, repo: str, kind: str, subject: str, payload: dict[str, Any]) -> Announcement:
-    row = Announcement(repo=repo, lane=f"{repo} {kind} {subject}"[:_LANE_CHARS], kind=kind, payload=payload)
+    row = Announcement(repo=repo, lane=_lane(repo, kind, subject), kind=kind, payload=payload)
     row.created_at, row.not_before = change.now, at_once(change.now)
     change.session.add(row)
     change.wake.add(TOPIC)

@@ -1,7 +1,7 @@
 """Works through the inbox or the outbox: each lane in order, lanes side by side, with retries.
 
 Rows enter a lane under a lock, so the order of their ids is the order in which they were committed.
-A comment gets one look even while a row before it waits for another try, since it may be a `cancel`.
+A comment gets one look even while a row before it is slow or waits for another try, since it may be a `cancel`.
 """
 
 from collections.abc import Callable, Collection
@@ -23,6 +23,7 @@ from dgl_bot.store.models import Message, Replica
 
 Row = TypeVar("Row", bound=Message)
 
+_SLOW = 15
 _QUICK_TRIES = 60
 _OUTAGE_PATIENCE = 7 * 86400
 _TRIES_OTHERWISE = 9
@@ -50,11 +51,11 @@ def _taking(table: Any) -> Executable:
     is_free = ~is_behind.exists()
     if table.name == "inbox":
         wants_a_look = (row.c.kind == "comment") & ((row.c.tries == 0) | row.c.error.is_not(None))
-        is_held_up = is_behind.where(earlier.error.is_not(None)).exists()
+        is_slow = earlier.holder.is_not(None) & (earlier.not_before + _SLOW < bindparam("now"))
+        is_held_up = is_behind.where(earlier.error.is_not(None) | is_slow).exists()
+        has_its_look_first = (earlier.tries == 0) | (earlier.holder.is_not(None) & ~is_slow)
         is_next = ~is_behind.where(
-            earlier.kind == "comment",
-            earlier.error.is_(None),
-            (earlier.tries == 0) | earlier.holder.is_not(None),
+            earlier.kind == "comment", earlier.error.is_(None), has_its_look_first
         ).exists()
         is_free |= wants_a_look & is_held_up & is_next
     # Others would free the rows of a replica that they have given up for gone.

@@ -84,7 +84,7 @@ class Mirror:
         """It is a cache, so the next fetch makes it anew. Whether it was."""
         if time.monotonic() < self._check_after or not self.exists:
             return False
-        with in_turn(self._lock), in_turn(self._packing):
+        with suppress(FetchError), in_turn(self._packing), in_turn(self._lock):
             began = time.monotonic()
             if not (damage := damage_of(self.path) or self._lost_pin()):
                 self._check_after = began + _CHECK_SPACING * (time.monotonic() - began)
@@ -94,6 +94,7 @@ class Mirror:
             shutil.rmtree(aside := self.path.with_suffix(".damaged"), ignore_errors=True)
             shutil.rmtree(self.path.rename(aside), ignore_errors=True)
             return True
+        return False  # it is in use, and the next failure brings another look
 
     def _lost_pin(self) -> str | None:
         pins = set(self.pins())

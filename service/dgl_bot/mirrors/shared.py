@@ -9,6 +9,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -16,7 +17,8 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.git import GitError, git_stream
-from dgl_bot.mirrors.mirror import GitConfig, Mirror, in_turn
+from dgl_bot.mirrors.damage import fits_its_checksum
+from dgl_bot.mirrors.mirror import FetchError, GitConfig, Mirror, in_turn
 from dgl_bot.store import locks
 from dgl_bot.store.blobs.base import Blobs, new_key
 from dgl_bot.store.database import Database
@@ -127,10 +129,17 @@ class SharedMirror(Mirror):
             try:
                 self.git("index-pack", "--stdin", "--fix-thin", given=self._blobs.stream(step.blob))
             except (GitError, FileNotFoundError) as error:
+                if self._is_whole(step):
+                    raise FetchError(f"a pack of commits cannot be taken in: {error}") from None
                 log.warning("a damaged pack of commits is dropped", blob=step.blob, error=str(error))
                 self._forget(step)
                 return False
         return True
+
+    def _is_whole(self, pin: Pin) -> bool:
+        with suppress(FileNotFoundError):
+            return fits_its_checksum(self._blobs.stream(pin.blob))
+        return False
 
     def _forget(self, lost: Pin) -> None:
         """With all that hang on it. Their commits come from the forge again, and are packed anew."""

@@ -69,6 +69,10 @@ def runner_silent(name: str) -> str:
     return f"runner `{name}` stopped answering"
 
 
+def never_reported(name: str) -> str:
+    return f"Its timeout has long passed, and runner `{name}` has sent no result."
+
+
 def runner_restarted(name: str) -> str:
     return f"runner `{name}` was restarted"
 

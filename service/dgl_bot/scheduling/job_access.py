@@ -2,6 +2,7 @@
 
 from dgl_bot.config.secrets import Secret
 from dgl_bot.config.settings import Settings
+from dgl_bot.forges.protocol import QUEUE_PREFIX
 from dgl_bot.store.models import Build, Job
 from dgl_runner.protocol import Cache
 
@@ -17,7 +18,9 @@ def _reaches(secret: Secret, build: Build) -> bool:
     if not build.trusted or not secret.covers_repository(build.repo):
         return False
     if build.kind == "merge_queue":  # it holds the code of other pull requests too
-        return False
+        return secret.covers_branch(f"{QUEUE_PREFIX}/{build.base_ref}/") and secret.covers_branch(
+            build.base_ref
+        )
     if build.pull is None:
         return not secret.branches or secret.covers_branch(build.base_ref)
     # What runs is the merge of the two, so either one could bring the code that reads the secret.

@@ -21,13 +21,14 @@ _REMEMBERED = 50
 
 
 def losses_in_a_row(session: Session, runner: Runner) -> list[Attempt]:
-    """Those that one restart took together count once."""
+    """Of different jobs. Those that one restart took together count once."""
     own = select(Attempt).filter_by(runner_id=runner.id).where(Attempt.status.in_(("lost", "reported")))
     losses: list[Attempt] = []
     for attempt in session.scalars(own.order_by(Attempt.id.desc()).limit(_REMEMBERED)):
         if not attempt.was_lost:
             break
-        if not losses or (attempt.finished_at or 0) <= losses[-1].started_at:
+        is_apart = not losses or (attempt.finished_at or 0) <= losses[-1].started_at
+        if is_apart and all(attempt.job_id != loss.job_id for loss in losses):
             losses.append(attempt)
     return losses
 

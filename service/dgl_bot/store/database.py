@@ -3,6 +3,7 @@
 import hashlib
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -32,6 +33,7 @@ _POSTGRES_DEFAULTS = {
 }
 _DEADLOCK = "40P01"
 _CORRUPTED = ("XX001", "XX002")
+_DAMAGE_MEMORY = 600
 _LEAST_SQLITE = (3, 35)
 
 # Every writer passes the gate: one that runs alone closes it. A replica that freezes loses its locks.
@@ -77,8 +79,7 @@ class Database:
                 f"this Python has SQLite {sqlite3.sqlite_version}, and the service needs 3.35 or newer; "
                 "use another Python, or PostgreSQL as `database_url`"
             )
-        self.damage: str | None = None
-        """What it last said of damage to its files."""
+        self._damage: tuple[float, str] | None = None
         self.engine = create_engine(
             url,
             pool_size=_KEPT_CONNECTIONS,
@@ -103,7 +104,14 @@ class Database:
 
     def _note_damage(self, context: ExceptionContext) -> None:
         if is_damage(context.original_exception):
-            self.damage = str(context.original_exception).partition("\n")[0]
+            self._damage = time.monotonic(), str(context.original_exception).partition("\n")[0]
+
+    @property
+    def damage(self) -> str | None:
+        """What it has said of damage to its files. PostgreSQL can be repaired while the service runs."""
+        if self._damage and (not self.is_shared or time.monotonic() - self._damage[0] < _DAMAGE_MEMORY):
+            return self._damage[1]
+        return None
 
     def look_for_damage(self) -> str | None:
         """Reads all of it."""
@@ -112,7 +120,7 @@ class Database:
                 for name in inspect(connection).get_table_names():
                     connection.execute(select(func.count()).select_from(table(name)))
             elif (found := str(connection.exec_driver_sql("PRAGMA quick_check(1)").scalar())) != "ok":
-                self.damage = f"the database file is malformed ({found.splitlines()[-1]})"
+                self._damage = time.monotonic(), f"the database file is malformed ({found.splitlines()[-1]})"
         return self.damage
 
     def close(self) -> None:

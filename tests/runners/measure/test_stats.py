@@ -12,6 +12,11 @@ from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.turns import Turn
 
 
+def estimate(log_ratios, alpha):
+    change = stats._Change.of(log_ratios, 0)
+    return stats._ratios(change.centre, change.reach(alpha))
+
+
 def normal(chance):
     return chance.gauss(0, 0.02)
 
@@ -45,27 +50,27 @@ def alarms(benchmarks):
 
 def test_an_untrimmed_interval_is_students():
     values = [0.1, 0.13, 0.08, 0.2]
-    found = stats.estimate(values, 0.01)
+    found = estimate(values, 0.01)
     low, high = ttest_1samp(values, 0).confidence_interval(0.99)
     assert (found.low, found.high) == pytest.approx((math.exp(low), math.exp(high)))
 
 
 def test_an_unlucky_pair_moves_neither_estimate_nor_interval():
     values = [0.1, 0.13, 0.08, 0.12, 0.09, 0.11, 0.1, 0.12]
-    assert stats.estimate([*values, 0.14], 0.01) == stats.estimate([*values, 5], 0.01)
+    assert estimate([*values, 0.14], 0.01) == estimate([*values, 5], 0.01)
 
 
 @pytest.mark.parametrize("noise", [normal, spiky])
 @pytest.mark.parametrize("count", stats.CHECKS)
 def test_intervals_cover_the_truth_as_often_as_they_claim(noise, count):
     chance = random.Random(1)
-    found = [stats.estimate([math.log(1.1) + noise(chance) for _ in range(count)], 0.05) for _ in range(2000)]
+    found = [estimate([math.log(1.1) + noise(chance) for _ in range(count)], 0.05) for _ in range(2000)]
     assert 0.93 <= sum(each.low <= 1.1 <= each.high for each in found) / 2000 <= 0.99
 
 
 def test_intervals_also_hold_far_out_in_the_tails():
     chance = random.Random(8)
-    found = (stats.estimate([normal(chance) for _ in range(9)], 0.002) for _ in range(50_000))
+    found = (estimate([normal(chance) for _ in range(9)], 0.002) for _ in range(50_000))
     assert sum(not each.low <= 1 <= each.high for each in found) <= 0.002 * 50_000
 
 

@@ -1,5 +1,6 @@
 """Clients that are slow, silent or many, against the real HTTP server."""
 
+import shutil
 import socket
 import threading
 from contextlib import ExitStack, closing
@@ -121,3 +122,16 @@ def test_the_viewers_of_a_log_share_their_looks(world, monkeypatch):
         attempt.log("three\n", 8)
         all_see(b"three")
     assert len(looks) < len(viewers)
+
+
+def test_an_upload_ends_with_its_attempt_and_leaves_room_on_the_disk(world, monkeypatch):
+    world.start(TWO_STAGES).open_pull()
+    attempt, usage = world.runner.claim(), shutil.disk_usage(world.folder)
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**5))
+        assert "half of the room" in attempt.call("PUT", "artifacts", content=bytes(10**5 + 1)).text
+    attempt.report()
+    given = attempt.assignment
+    with Served(world) as served:
+        line = f"PUT {protocol.ROOT}/attempts/{given.attempt_id}/artifacts"
+        assert status(served.connect(unfinished(line, 70_000, given.token))) == 410

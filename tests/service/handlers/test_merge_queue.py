@@ -41,12 +41,17 @@ def test_a_failure_is_told_on_the_pull_request_and_leaves_its_head_green(world):
     assert "to the queue again" in reply.json()["error"]["message"]
 
 
-def test_it_gets_no_secret_and_writes_no_cache_that_others_read(world):
-    secrets = {"KEY": {"value": "made-up", "repositories": REPO, "branches": "*"}}
-    pull = world.start("stages: [{name: T, run: x, secrets: KEY}]", secrets=secrets).built_pull()
+def test_it_gets_only_the_secrets_meant_for_it_and_writes_no_cache_that_others_read(world):
+    reaches = {"DEFAULT": [], "PULLS": ["main", "change-*"], "ALL": "*"}
+    secrets = {
+        name: {"value": "made-up", "repositories": REPO, "branches": reaches[name]} for name in reaches
+    }
+    pull = world.start(
+        "stages: [{name: T, run: x, secrets: [DEFAULT, PULLS, ALL]}]", secrets=secrets
+    ).built_pull()
     pull.enqueue()
     given = world.runner.claim().assignment
-    assert (given.secrets, given.cache.scopes) == ({}, ["queue-1", "shared"])
+    assert (given.secrets, given.cache.scopes) == ({"ALL": "made-up"}, ["queue-1", "shared"])
 
 
 @pytest.mark.parametrize(("outcome", "carried"), [("succeeded", "success"), ("failed", None)])

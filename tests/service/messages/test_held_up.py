@@ -97,6 +97,20 @@ def test_repositories_that_hang_hold_up_no_other(world):
     while crew.step():
         pass
     eventually(lambda: handled == [REPO], "the other repository's event")
-    assert len(crew.threads) <= 8 + len(hanging)
+    assert len(crew.threads) <= 4 * len(hanging) + 1
     free.set()
     eventually(lambda: not crew.step() and len(handled) == 31 and not crew.threads, "the rest", pause=0.001)
+
+
+def test_cancel_passes_an_event_whose_fetch_takes_long(world):
+    pull = world.start().open_pull()
+    attempt = world.runner.claim()
+    pull.comment("maintainer", "@dgl-bot run cpu kernel")
+    world.deliver()
+    slow = world.background.inbox.take([REPO])
+    world.say(pull, "maintainer", "@dgl-bot cancel")
+    assert attempt.is_wanted()
+    world.wait(15)
+    assert not attempt.is_wanted()
+    world.background.inbox.see_to(slow)
+    assert (len(world.replies()), len(world.builds(pull))) == (2, 1)

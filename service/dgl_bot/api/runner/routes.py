@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from dgl_bot import threads
 from dgl_bot.api.access import Id, RunnerToken, Secret, TheBot, same_secret
 from dgl_bot.api.errors import ApiError, invalid
-from dgl_bot.api.limits import spooled
+from dgl_bot.api.runner.uploads import received
 from dgl_bot.dispatch import attempts, claims, long_poll, registration, results
 from dgl_bot.dispatch.assignment import received_artifacts
 from dgl_bot.store.blobs.base import PIECE_BYTES, opened
@@ -105,7 +105,7 @@ async def heartbeat(bot: TheBot, attempt: AttemptId, body: protocol.Heartbeat) -
 async def append_log(
     bot: TheBot, attempt: AttemptId, request: Request, offset: Annotated[int, Query(ge=0)]
 ) -> protocol.LogReceipt:
-    async with spooled(request, _MAX_FRAME_BYTES, bot.settings.data_dir) as file:
+    async with received(bot, attempt, request, _MAX_FRAME_BYTES) as file:
         with _refusing_bad_input():
             size = await threads.LOGS.run(lambda: attempts.append_log(bot, attempt, offset, file.read()))
     return protocol.LogReceipt(size=size)
@@ -113,8 +113,7 @@ async def append_log(
 
 @router.put("/attempts/{attempt_id}/artifacts", status_code=204)
 async def put_artifacts(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    await run_in_threadpool(attempts.check, bot, attempt)
-    async with spooled(request, protocol.MAX_ARTIFACT_BYTES, bot.settings.data_dir) as file:
+    async with received(bot, attempt, request, protocol.MAX_ARTIFACT_BYTES) as file:
         pieces = iter(partial(file.read, PIECE_BYTES), b"")
         await threads.ARTIFACTS.run(attempts.keep_artifacts, bot, attempt, pieces)
 
@@ -148,15 +147,19 @@ def _pool_for(result: IO[bytes]) -> threads.Pool:
 
 @router.post("/attempts/{attempt_id}/interim", status_code=204)
 async def post_interim(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    async with spooled(request, protocol.MAX_RESULT_BYTES, bot.settings.data_dir) as file:
+    async with received(bot, attempt, request, protocol.MAX_RESULT_BYTES) as file:
         with _refusing_bad_input():
             await _pool_for(file).run(results.keep_interim, bot, attempt, file)
 
 
 @router.post("/attempts/{attempt_id}/result", status_code=204)
 async def post_result(bot: TheBot, attempt: AttemptId, request: Request) -> None:
-    async with spooled(request, protocol.MAX_RESULT_BYTES, bot.settings.data_dir) as file:
-        pool = _pool_for(file)
-        with _refusing_bad_input():
-            result = await pool.run(results.checked, file)
-        await pool.run(results.report, bot, attempt, result)
+    try:
+        async with received(bot, attempt, request, protocol.MAX_RESULT_BYTES) as file:
+            pool = _pool_for(file)
+            with _refusing_bad_input():
+                result = await pool.run(results.checked, file)
+            await pool.run(results.report, bot, attempt, result)
+    except attempts.AttemptOverError:
+        if not await run_in_threadpool(results.was_reported, bot, attempt):
+            raise

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
 
 from fastapi import APIRouter, Request
@@ -32,10 +33,16 @@ async def _source(bot: Bot, attempt: int) -> Source:
     try:
         source = await _FETCHING[repo].run(source_for, bot, attempt)
     except (ForgeError, GitError) as error:
-        raise ApiError(503, "no_source", f"The service cannot get this commit: {error}") from None
+        status = 503 if isinstance(error, ForgeError) else 409  # the forge may yet answer
+        raise ApiError(status, "no_source", f"The service cannot get this commit: {error}") from None
     if source is None:
         raise ApiError(404, "not_found", "This repository is no longer in the settings.")
     return source
+
+
+async def _streamed(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while piece := await threads.PACKING.run(lambda: next(pieces, b"")):
+        yield piece
 
 
 @router.post("/source.pack")
@@ -44,7 +51,7 @@ async def pack(bot: TheBot, attempt: AttemptId, request: Request) -> StreamingRe
     if not _IDS.fullmatch(body := await request.body()):
         raise ApiError(422, "invalid", "The body must be the ids of objects, one on each line.")
     pieces = await run_in_threadpool((await _source(bot, attempt)).pack, body.decode().split())
-    return StreamingResponse(pieces, media_type="application/octet-stream")
+    return StreamingResponse(_streamed(pieces), media_type="application/octet-stream")
 
 
 @router.get("/source.tar.gz")
@@ -52,4 +59,4 @@ async def archive(bot: TheBot, attempt: AttemptId, commit: str) -> StreamingResp
     source = await _source(bot, attempt)
     if commit not in (*source.commits, source.base):
         raise ApiError(404, "not_found", "This commit is not one of the job's.")
-    return StreamingResponse(source.archive(commit), media_type="application/gzip")
+    return StreamingResponse(_streamed(source.archive(commit)), media_type="application/gzip")
