@@ -7,6 +7,8 @@ from dgl_bot.store.models import Job
 from dgl_bot.text.units import duration
 
 CLOSED = "The pull request was closed."
+DEQUEUED = "The merge queue no longer has this commit."
+REMOVED = "The repository is no longer in the settings."
 UNTOUCHED = "No changed file matches its `paths`."
 _TOOLS = {"images": "Docker", "offline": "a sandbox"}
 
@@ -65,6 +67,10 @@ def build_timed_out(timeout: float) -> str:
 
 def runner_silent(name: str) -> str:
     return f"runner `{name}` stopped answering"
+
+
+def never_reported(name: str) -> str:
+    return f"Its timeout has long passed, and runner `{name}` has sent no result."
 
 
 def runner_restarted(name: str) -> str:
