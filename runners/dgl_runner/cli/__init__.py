@@ -103,7 +103,7 @@ def _start(
                 raise SetupError(f"{'--hide' if hide else '--network'} cannot be enforced. {absence}")
             places = [work_dir, *(path.parent for path in hidden), *(each.path for each in mounts)]
             if sandbox == Use.AUTO and (sign := nearby_service.find(places)):
-                raise SetupError(f"{absence} {doctor.within_reach(sign)}")
+                raise SetupError(f"{absence.rstrip()}\n{doctor.within_reach(sign)}")
             _log.warning("%s %s", absence, doctor.NO_SANDBOX)
         folder = WorkDir(work_dir)
         host = Host(

@@ -21,10 +21,8 @@ def find(folders: Iterable[Path]) -> str | None:
 
 def _signs(folders: Iterable[Path]) -> Iterator[str]:
     named = [Path(path) for name in ("DGL_BOT_CONFIG", "DGL_BOT_DATA_DIR") if (path := os.environ.get(name))]
-    usual = map(os.path.expanduser, _USUAL_FOLDERS)
-    found = [
-        path for each in (*folders, *usual) for path in service_files.directly_in(os.path.realpath(each))
-    ]
+    places = [*map(str, folders), *map(os.path.expanduser, _USUAL_FOLDERS)]
+    found = [path for place in places for path in service_files.directly_in(os.path.realpath(place))]
     # Many a project has a `.env` that is no service's.
     yield from (str(path) for path in named + found if path.name != ".env" and os.access(path, os.R_OK))
     if os.environ.get("DGL_BOT_DATABASE_URL"):

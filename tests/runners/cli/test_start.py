@@ -52,7 +52,8 @@ def test_the_idle_timeout_holds_while_the_service_is_away(silent_service, start_
 
 def test_doctor_names_what_is_missing_and_what_follows(tmp_path):
     command = [sys.executable, "-m", "dgl_runner", "doctor", "--min-free", "900TB"]
-    said = subprocess.check_output(command, env=os.environ | {"PATH": str(tmp_path)}, text=True)
+    variables = {"PATH": str(tmp_path), "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    said = subprocess.check_output(command, env=variables, text=True)
     assert "Git      none. The source comes as an archive" in said
     assert "GPUs     none. There is no `nvidia-smi` on PATH." in said
     assert "Sandbox  none. bubblewrap is not installed" in said

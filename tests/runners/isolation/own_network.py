@@ -29,7 +29,7 @@ OTHERS = {
 SPELLINGS = {"loopback": "127.0.0.1", "loopback 6": "::1", "name": "localhost", "number": "0x7f000001"}
 HOSTS = PUBLIC | OWN | OTHERS | SPELLINGS | {"mapped": "::ffff:10.9.9.9"}
 PUBLIC_ONLY = {"direct": [], "tunnel": [*PUBLIC], "plain": [*PUBLIC], "installed": True, "own server": True}
-EVERYTHING = PUBLIC_ONLY | {"direct": [*HOSTS], "tunnel": [], "plain": []}
+EVERYTHING = PUBLIC_ONLY | {"direct": [*HOSTS], "tunnel": [], "plain": [], "installed": False}
 
 _JOB = f"""
 import http.client, http.server, json, os, subprocess, sys, threading, urllib.request
@@ -55,7 +55,8 @@ seen = {{
 }}
 pip = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "install", "--target=got"]
 index = "{PUBLIC["public"]}"
-subprocess.run([*pip, "--no-index", "--trusted-host", index, "--find-links", f"http://{{index}}/", "tiny"])
+if proxy:
+    subprocess.run([*pip, "--no-index", "--trusted-host", index, "-f", f"http://{{index}}/", "tiny"])
 server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 own = urllib.request.urlopen(f"http://localhost:{{server.server_port}}/README").read()

@@ -23,10 +23,10 @@ def test_by_default_only_an_untrusted_job_is_kept_to_public_addresses(tmp_path):
 
 def test_which_addresses_are_public():
     public = "11.1.1.1 2a11:1::1 ::ffff:11.1.1.1 64:ff9b::11.1.1.1"
-    others = """0.0.0.0 127.9.9.9 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 192.0.0.192 198.18.0.1
+    others = """0.0.0.0 127.9.9.9 10.0.0.1 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 192.0.0.192
         168.63.129.16 224.0.0.1 240.0.0.1 255.255.255.255 11.2.2.9 :: ::1 ::127.0.0.1 ::ffff:127.0.0.1
         ::ffff:11.2.2.9 64:ff9b::10.0.0.1 64:ff9b:1::1 2002:a00:1:: 2001::1 fe80::1 fec0::1
-        fd00::1 ff0e::1"""
+        198.18.0.1 fd00::1 ff0e::1"""
     own = [ip_network("11.2.2.0/24")]
     found = [each for each in f"{public} {others}".split() if proxy.is_public(ip_address(each), own)]
     assert found == public.split()
