@@ -14,7 +14,8 @@ def upgrade() -> None:
         op.add_column(table, sa.Column("failures", _WIDE, nullable=False, server_default="0"))
     op.add_column("pulls", sa.Column("updated_at", sa.Double(), nullable=False, server_default="0"))
     op.add_column("attempts", sa.Column("was_lost", sa.Boolean(), nullable=False, server_default=sa.false()))
-    op.add_column("attempts", sa.Column("outage_seconds", sa.Double(), nullable=False, server_default="0"))
+    for table in ("builds", "attempts"):
+        op.add_column(table, sa.Column("outage_seconds", sa.Double(), nullable=False, server_default="0"))
     op.create_index(op.f("ix_attempts_runner_id_id"), "attempts", ["runner_id", "id"])
     op.add_column("runners", sa.Column("resting_until", sa.Double(), nullable=True))
     op.add_column("runners", sa.Column("last_comparison_id", _WIDE, nullable=True))

@@ -290,7 +290,10 @@ class Attempt:
         return self.call("POST", "log", params={"offset": offset}, content=zstandard.compress(text.encode()))
 
     def report(self, outcome="succeeded", expect=204, **result):
-        reply = self.call("POST", "result", json={"outcome": outcome, **result})
+        tests = result.pop("tests", [])
+        parts = (result | {"tests": tests[at : at + 500]} for at in range(0, len(tests) or 1, 500))
+        lines = (json.dumps({"outcome": outcome, **part}) for part in parts)
+        reply = self.call("POST", "result", content="\n".join(lines))
         assert reply.status_code == expect, reply.text
 
 

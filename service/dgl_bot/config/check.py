@@ -23,8 +23,8 @@ def check(path: Path) -> str:
     )
     if as_settings > as_pipeline or (as_settings == as_pipeline and path.name == settings.FILE_NAME):
         found = settings.read_settings(path)
-        if not found.repositories:
-            raise reader.FileError(f"{path}: it names no repository; add one under `repositories`")
+        if not document.values:
+            raise reader.FileError(f"{path}: it is empty; `dgl-bot init` writes a first one")
         listed = _listed(repositories=found.repositories, instances=found.instances)
         # Only a warning: the file may be meant for another machine.
         causes = (unusable(repository.path) for repository in found.repositories.values() if repository.path)

@@ -75,7 +75,7 @@ class Pull(BaseModel):
     def normalised(self, seen_at: float) -> PullRequest:
         source, target = self.head.repo, self.base.repo
         in_repository = source is not None and target is not None and source.id == target.id
-        pushed_at = source and (source.pushed_at or source.updated_at)
+        pushed_at = (source.pushed_at or source.updated_at) if source else None
         return PullRequest(
             number=self.number,
             title=self.title,

@@ -18,6 +18,7 @@ from dgl_bot.store.database import UnusableDatabaseError, retried
 from dgl_bot.store.models import (
     Announcement,
     Attempt,
+    Build,
     Delivery,
     Job,
     Machine,
@@ -168,7 +169,12 @@ def _excuse(change: Change, last_beat: float | None) -> None:
     if last_beat is not None:  # some may have reported before this replica noticed
         ended = select(Attempt).filter_by(log_pruned_at=None).where(Attempt.finished_at > last_beat + ABSENT)
         attempts = [*attempts, *session.scalars(ended)]
+    of_builds: dict[Build, float] = {}
     for attempt in attempts:
         since = attempt.lease_until - change.bot.settings.lease if last_beat is None else last_beat
         whole = (attempt.finished_at or now) - attempt.started_at
-        attempt.outage_seconds = min(whole, attempt.outage_seconds + max(0, now - since))
+        excused = min(whole - attempt.outage_seconds, max(0, now - since))
+        attempt.outage_seconds += excused
+        of_builds[attempt.job.build] = max(excused, of_builds.get(attempt.job.build, 0))
+    for build, excused in of_builds.items():
+        build.outage_seconds += excused

@@ -1,7 +1,7 @@
 """Works through the inbox or the outbox: each lane in order, lanes side by side, with retries.
 
 Rows enter a lane under a lock, so the order of their ids is the order in which they were committed.
-A comment gets one look even while a row before it is slow or waits for another try, since it may be a `cancel`.
+A comment gets one look even while a row before it is slow or has failed, since it may be a `cancel`.
 """
 
 from collections.abc import Callable, Collection

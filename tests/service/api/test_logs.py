@@ -71,8 +71,8 @@ def test_any_range_of_a_log_is_those_very_bytes(world, running, monkeypatch):
 def test_a_range_reads_only_the_chunks_that_hold_it(world, running, monkeypatch):
     for start in range(0, 100, 10):
         send(running, b"0123456789", start)
-    opened, stream = [], world.bot.blobs.stream
-    monkeypatch.setattr(world.bot.blobs, "stream", lambda key: opened.append(key) or stream(key))
+    opened, read = [], world.bot.blobs.read_each
+    monkeypatch.setattr(world.bot.blobs, "read_each", lambda keys: opened.extend(keys) or read(opened))
     reply = world.http.get(
         "/api/v1/builds/1/log/raw", params=STAGE, headers=world.reader | {"Range": "bytes=58-61"}
     )

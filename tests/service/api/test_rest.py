@@ -114,7 +114,10 @@ def test_errors_have_one_shape(world, path, status):
 
 def test_health_and_the_api_description(world):
     world.start()
-    assert [world.http.get(path).json() for path in ("/healthz", "/readyz")] == [{"status": "ok"}] * 2
+    assert [world.http.get(path).json() for path in ("/healthz", "/readyz")] == [
+        {"status": "ok"},
+        {"status": "ok", "warnings": []},
+    ]
     assert "/api/v1/builds/{build_id}/log" in world.http.get("/openapi.json").json()["paths"]
 
 

@@ -9,7 +9,7 @@ from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.forges.github import GitHubWebhook
 from dgl_bot.forges.payloads import Comment
-from dgl_bot.forges.protocol import Commented, PullChanged, Pushed
+from dgl_bot.forges.protocol import Commented, PullChanged, Pushed, QueueChanged
 from dgl_bot.forges.webhooks import MalformedError
 from dgl_bot.handlers.verbs import parse
 from tests.support.github import SECRET, signed
@@ -87,6 +87,7 @@ def test_every_public_example_payload_is_handled_or_ignored(world):
     assert {name: kind for name, kind in events.items() if kind} == {
         **{path.stem: PullChanged for path in files if path.name.startswith("pull_request.")},
         "issue_comment.created.on-pull-request": Commented,
+        "merge_group.checks_requested": QueueChanged,
         "push.with-new-branch": Pushed,
     }
 

@@ -22,12 +22,14 @@ class Attempt:
     """What is left of it."""
     status: str = "running"
     log: str = ""
+    is_lost: bool = False
 
     def end(self, status, stage_status):
         self.status, self.build.stages[self.stage] = status, stage_status
         self.build.advance()
 
     def lose(self, status="lost"):
+        self.is_lost = True
         tries = sum(attempt.stage == self.stage for attempt in self.build.attempts)
         self.end(status, "queued" if tries < TRIES else "error")
 
@@ -39,7 +41,9 @@ class Build:
     ending: tuple | None = None
     """Its status and reason."""
     attempts: list = field(default_factory=list)
-    seconds_on_runners: float = 0
+    stretches: list = field(default_factory=list)
+    """Each with its seconds, and the attempts that ran in it."""
+    excused: float = 0
 
     @property
     def running(self):
@@ -77,10 +81,13 @@ class Build:
         return self.attempts[-1]
 
     def pass_time(self, seconds, is_outage=False):
-        self.seconds_on_runners += seconds if self.running else 0
+        self.stretches.append((seconds, self.running))
+        if is_outage:  # It counts from the last heartbeat.
+            self.excused += max((LEASE - attempt.lease + seconds for attempt in self.running), default=0)
         for attempt in self.running:
             attempt.lease = LEASE if is_outage else attempt.lease - seconds
             if attempt.lease < 0:
                 attempt.lose()
-        if self.seconds_on_runners > TIMEOUT:
+        used = sum(time for time, attempts in self.stretches if not all(each.is_lost for each in attempts))
+        if self.running and used - self.excused > TIMEOUT:
             self.stop("overrun", "timeout")

@@ -16,6 +16,7 @@ from hypothesis.stateful import (
 )
 
 from dgl_bot.maintenance import sweeper
+from dgl_bot.scheduling import offers
 from tests.service.builds import build_model as model
 from tests.service.world import REPO, World, status_of
 from tests.support.github import signed
@@ -33,6 +34,10 @@ ANY = st.integers(0, 5)
 class Life(RuleBasedStateMachine):
     def __init__(self, folder, database):
         super().__init__()
+        # Which runner gets a job is no part of the model.
+        self.patches = pytest.MonkeyPatch()
+        self.patches.setattr(offers, "rest_after", lambda _: 0)
+        self.patches.setattr(offers.Offers, "is_left_to_others", lambda *_: False)
         self.world = world = World(Path(tempfile.mkdtemp(dir=folder)), database)
         world.github.checks_replies = False
         world.start(model.PIPELINE, lease=f"{model.LEASE}s")
@@ -46,6 +51,7 @@ class Life(RuleBasedStateMachine):
         self.start_build()
 
     def teardown(self):
+        self.patches.undo()
         self.world.replies()
         self.world.close()
 

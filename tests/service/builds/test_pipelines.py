@@ -183,7 +183,7 @@ def test_a_runner_that_ignores_a_stages_timeout_is_overruled(world):
     world.start("stages: [{name: S, run: x, timeout: 1m}]").open_pull()
     world.runner.claim()
     world.wait(720)
-    assert world.results() == [(1, "❌ CI test failed in Stage [S].")]
+    assert world.results() == [(1, "⚠️ CI test could not run.")]
 
 
 @pytest.mark.parametrize(

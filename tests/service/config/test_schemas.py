@@ -5,6 +5,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from dgl_bot.config.check import check
+from dgl_bot.config.reader import FileError
 from dgl_bot.config.schemas import schema
 from tests.support.manual import ROOT, examples
 
@@ -81,3 +82,9 @@ def test_each_key_has_a_description_and_a_default_that_could_be_typed(kind):
         for name, key in with_defaults.items()
         if not validator.evolve(schema=key).is_valid(key["default"])
     ] == []
+
+
+def test_empty_settings_do_not_pass(tmp_path):
+    (path := tmp_path / "dgl-bot-server.yml").write_text("# to do\n")
+    with pytest.raises(FileError, match="it is empty"):
+        check(path)

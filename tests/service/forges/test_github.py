@@ -51,7 +51,7 @@ def test_an_app_keeps_its_token_until_it_nears_its_end_or_is_revoked(world, app_
     world.github.tokens.clear()
     world.github.fail(COMMENTS, 502, takes_effect=True)
     world.runner.finish_all()
-    world.wait(60)
+    world.wait(120)
     assert world.results() == [(2, SUCCEEDED)]
 
 

@@ -111,6 +111,7 @@ def test_a_commit_that_gave_no_values_is_no_base_and_one_forced_away_is_not_run(
     regretted = push(world, 4)
     world.github.repository.git("branch", "elsewhere", regretted)
     world.github.repository.git("update-ref", "refs/heads/main", last)
+    world.wait(360)
     assert world.get("/builds", sha=regretted)["items"] == []
 
 

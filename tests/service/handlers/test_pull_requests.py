@@ -118,6 +118,7 @@ def test_a_pull_request_that_is_gone_counts_as_closed(world):
     pull.emit("closed")
     del world.github.pulls[pull.number]
     world.expects_failures = True  # its result has nowhere to go
+    world.wait(360)
     assert [(build["status"], build["reason"]) for build in world.builds(pull)] == [("cancelled", "closed")]
 
 

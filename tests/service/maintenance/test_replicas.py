@@ -97,7 +97,7 @@ def test_a_dead_replicas_work_is_taken_over_once_and_its_late_word_changes_nothi
     first, second = start_two(world)
     world.open_pull()
     world.runner.claim().report()
-    held = list(iter(first.outbox._take, None))
+    held = list(iter(lambda: first.outbox.take([REPO]), None))
     for row in held:
         first.outbox.handle(first.bot, row)
     assert (first.bot.leads(REPO), second.bot.leads(REPO)) == (True, False)
@@ -123,7 +123,7 @@ def test_what_a_thawed_replica_sends_too_late_is_repaired(world, monkeypatch, st
     pull.push()
     world.deliver()
     first.inbox.step()
-    held = list(iter(first.outbox._take, None))
+    held = list(iter(lambda: first.outbox.take([REPO]), None))
     world.runner.hello()
     pass_time(world, 50, second)
     world.use(second)
@@ -211,7 +211,7 @@ def test_events_of_one_pull_request_are_in_order_even_if_their_ids_would_commit_
             later = pool.submit(lambda: (put(second.bot, 1), put(second.bot, 3)))
             await_blocked(world)
         assert later.result() == (True, False)
-    keys = [row.key for row in iter(second.inbox._take, None)]
+    keys = [row.key for row in iter(lambda: second.inbox.take([REPO]), None)]
     assert keys == ["pull:slow", "pull:again-3", "pull:again-2"]
     with world.bot.db.write() as session:
         session.query(Delivery).delete()

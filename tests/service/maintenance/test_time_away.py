@@ -17,7 +17,9 @@ def test_an_outage_times_nothing_out(world, how):
     if how == "restart":
         world.restart()
     if how.endswith("first"):
-        attempt.report() if "reported" in how else attempt.is_wanted()
+        assert attempt.is_wanted()
+    if "reported" in how:
+        attempt.report()
     world.background.watch()
     attempt.report()
     attempt = world.runner.claim()

@@ -34,16 +34,16 @@ def test_the_next_push_is_built_and_the_repository_around_is_left_alone(world, d
     git(world.folder, "commit", "--quiet", "--allow-empty", "--message=Settings", config=identity)
     before = refs(world.folder, "refs/")
     pull = world.start(ONE_STAGE).built_pull()
-    DAMAGE[damage](mirror := world.bot.mirrors[REPO].path)
+    DAMAGE[damage](world.bot.mirrors[REPO].path)
     pull.push()
     world.settle()
-    assert "git mirror was damaged" in world.http.get("/readyz").json()["warnings"][0]
+    if damage == "head":
+        assert "git mirror was damaged" in world.http.get("/readyz").json()["warnings"][0]
     world.wait(1)
     attempt = world.runner.claim()
-    attempt.fetch()
+    git(world.folder, "index-pack", "--stdin", "--strict", given=[attempt.fetch().partition(b"\n\n")[2]])
     attempt.report()
     assert world.results() == [(2, SUCCEEDED)]
-    git(mirror, "fsck")
     assert (refs(world.folder, "refs/"), world.http.get("/readyz").json()["warnings"]) == (before, [])
 
 

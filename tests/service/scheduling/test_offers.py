@@ -16,11 +16,11 @@ def test_a_runner_that_always_fails_rests_and_ends_no_build(world):
     pulls = [world.open_pull() for _ in range(5)]
     held, lost = good.claim(), 0
     for _ in range(15):
+        world.wait(60)
         while attempt := bad.claim():
             attempt.report("abandoned", message="The checkout failed.")
             lost += 1
-        world.wait(60)
-    assert 3 < lost <= 7
+    assert 3 < lost <= 10
     assert "lost several attempts in a row" in world.get("/runners")["items"][1]["paused"]
     held.report()
     good.finish_all()

@@ -86,7 +86,8 @@ def test_each_label_needs_a_runner_and_all_else_is_in_order(world, doctor):
 
     world.add_runner("gpu", "win64")
     world.open_pull()
-    assert [text for text in doctor().values() if "problem: " in text or "warning: " in text] == []
+    assert "Set `name: bot`" in doctor()["name"]
+    assert [text for text in doctor(name="bot").values() if "problem: " in text or "warning: " in text] == []
     world.clock.now += 1000
     assert "problem: `gpu`, for the stage `Train`: runner-2 went offline." in doctor()["runners"]
 

@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Protocol
@@ -40,7 +40,7 @@ _Step = tuple[ServerSentEvent | None, "_Watch"]
 """The next event, if there is news, and where its watcher then stands."""
 
 
-class _Watch(Protocol):
+class _Watch(Hashable, Protocol):
     """Where a watcher stands. Those that are equal see the same."""
 
     def look(self) -> _Step: ...

@@ -47,6 +47,14 @@ def chunks_from(session: Session, attempt_id: int, start: int) -> list[Chunk]:
     return [Chunk(*row) for row in session.execute(query)]
 
 
+def text_of(chunk: Chunk, frame: bytes) -> bytes | None:
+    """None if what the store has of it is damaged."""
+    with suppress(ValueError):
+        if len(text := decompress(frame)) == chunk.size:
+            return text
+    return None
+
+
 def read_chunks(blobs: Blobs, chunks: Sequence[Chunk]) -> Iterator[bytes]:
     """One that is lost says so, in as many bytes and lines as it had, so the others keep their places."""
     if chunks and chunks[0].blob == PRUNED:
@@ -54,10 +62,7 @@ def read_chunks(blobs: Blobs, chunks: Sequence[Chunk]) -> Iterator[bytes]:
         return
     frames = blobs.read_each(chunk.blob for chunk in chunks)
     for chunk, following, frame in zip(chunks, [*chunks[1:], None], frames, strict=False):
-        text = b""
-        with suppress(ValueError):
-            text = decompress(frame)
-        if len(text) != chunk.size:
+        if (text := text_of(chunk, frame)) is None:
             note_lost(blobs, chunk.blob)
             lines = min(chunk.size, max(0, following.first_line - chunk.first_line) if following else 1)
             text = _LOST_TEXT[: chunk.size - lines].ljust(chunk.size - lines) + b"\n" * lines

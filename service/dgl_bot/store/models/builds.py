@@ -144,6 +144,8 @@ class Build(Table):
     must_not_regress: Mapped[list[str]] = mapped_column(default=list)
     """The suites with `fail_on_regression`."""
     timeout: Mapped[float | None]
+    outage_seconds: Mapped[float] = mapped_column(default=0)
+    """For how long the service was away while a stage ran."""
     fail_fast: Mapped[bool] = mapped_column(default=False)
     superseded_by: Mapped[int | None]
     """A build number."""
@@ -172,10 +174,10 @@ class Build(Table):
         """The time for which at least one stage was on a runner, in an attempt that was not lost."""
         attempts = (each for job in self.jobs for each in job.attempts if not each.was_lost)
         total = reached = 0.0
-        for start, end in sorted((each.started_at, each.started_at + each.seconds(now)) for each in attempts):
+        for start, end in sorted((each.started_at, each.finished_at or now) for each in attempts):
             total += max(0, end - max(start, reached))
             reached = max(reached, end)
-        return total
+        return max(0, total - self.outage_seconds)
 
 
 class Job(Table):

@@ -8,7 +8,7 @@ from dgl_bot.reports import damage
 from dgl_bot.store.blobs.factory import open_blobs
 from dgl_bot.store.database import Database
 from dgl_bot.store.inventory import lost_blobs
-from dgl_bot.store.logs.chunks import CHUNKS, PRUNED, Chunk, read_chunks
+from dgl_bot.store.logs.chunks import CHUNKS, PRUNED, Chunk, text_of
 from dgl_bot.store.models import LogChunk
 from dgl_bot.tools.doctor.findings import Check, Finding
 
@@ -29,9 +29,9 @@ def _blobs(check: Check, settings: Settings, db: Database) -> Iterator[Finding]:
         blobs = open_blobs(settings.blobs)
         with db.read() as session:
             chunks = [Chunk(*row) for row in session.execute(newest.limit(_NEWEST_CHUNKS))]
-        for _ in read_chunks(blobs, chunks):
-            pass
-        lost = blobs.lost.union(lost_blobs(db, blobs))
+        frames = zip(chunks, blobs.read_each(chunk.blob for chunk in chunks), strict=True)
+        lost = {chunk.blob for chunk, frame in frames if text_of(chunk, frame) is None}
+        lost.update(lost_blobs(db, blobs))
     except OSError as error:
         yield check.problem(f"The blobs cannot be read: {error}", "Check `blob_url`, and the access to it.")
         return
