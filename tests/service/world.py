@@ -291,7 +291,7 @@ class Attempt:
 
     def report(self, outcome="succeeded", expect=204, **result):
         tests = result.pop("tests", [])
-        parts = (result | {"tests": tests[at : at + 500]} for at in range(0, len(tests) or 1, 500))
+        parts = (result | {"tests": tests[at : at + 100]} for at in range(0, len(tests) or 1, 100))
         lines = (json.dumps({"outcome": outcome, **part}) for part in parts)
         reply = self.call("POST", "result", content="\n".join(lines))
         assert reply.status_code == expect, reply.text

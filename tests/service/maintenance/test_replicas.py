@@ -1,5 +1,6 @@
 """Several replicas on one PostgreSQL database."""
 
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ from sqlalchemy import func, select, text
 
 from dgl_bot.bot import EVERYTHING
 from dgl_bot.builds import lifecycle
-from dgl_bot.dispatch import attempts, claims
+from dgl_bot.dispatch import attempts, claims, results
 from dgl_bot.forges.protocol import PullChanged
 from dgl_bot.git import git
 from dgl_bot.maintenance import replicas
@@ -249,7 +250,10 @@ def test_claims_and_results_that_race_count_once_and_end_each_build_once(world):
             together.wait()
             taken.append(claim(bot, runner, str(turn)).attempt_id)
             together.wait()
-            attempts.report(bot, taken[-1], protocol.Result(outcome="succeeded"))
+            try:
+                results.report(bot, taken[-1], results.checked(io.BytesIO(b'{"outcome": "succeeded"}')))
+            except attempts.AttemptOverError:
+                assert results.was_reported(bot, taken[-1])
         return taken
 
     with ThreadPoolExecutor(6) as pool:

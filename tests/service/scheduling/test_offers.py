@@ -2,6 +2,7 @@
 
 import uuid
 
+from dgl_bot.reports.waits import RESTING
 from tests.service.world import ONE_STAGE, benchmark
 
 SUITE = "suites: {kernel: {kind: pytest-benchmark, path: perf}}\n"
@@ -14,14 +15,15 @@ def stages(count):
 def test_a_runner_that_always_fails_rests_and_ends_no_build(world):
     good, bad = world.start(ONE_STAGE).runner, world.add_runner()
     pulls = [world.open_pull() for _ in range(5)]
-    held, lost = good.claim(), 0
+    held, lost, said = good.claim(), 0, set()
     for _ in range(15):
         world.wait(60)
         while attempt := bad.claim():
             attempt.report("abandoned", message="The checkout failed.")
             lost += 1
+        said.add(world.get("/runners")["items"][1]["paused"])
     assert 3 < lost <= 10
-    assert "lost several attempts in a row" in world.get("/runners")["items"][1]["paused"]
+    assert RESTING in said
     held.report()
     good.finish_all()
     world.replies()
