@@ -1,5 +1,6 @@
 """Several replicas on one PostgreSQL database."""
 
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ from sqlalchemy import func, select, text
 
 from dgl_bot.bot import EVERYTHING
 from dgl_bot.builds import lifecycle
-from dgl_bot.dispatch import attempts, claims
+from dgl_bot.dispatch import attempts, claims, results
 from dgl_bot.forges.protocol import PullChanged
 from dgl_bot.git import git
 from dgl_bot.maintenance import replicas
@@ -97,7 +98,7 @@ def test_a_dead_replicas_work_is_taken_over_once_and_its_late_word_changes_nothi
     first, second = start_two(world)
     world.open_pull()
     world.runner.claim().report()
-    held = list(iter(first.outbox._take, None))
+    held = list(iter(lambda: first.outbox.take([REPO]), None))
     for row in held:
         first.outbox.handle(first.bot, row)
     assert (first.bot.leads(REPO), second.bot.leads(REPO)) == (True, False)
@@ -123,7 +124,7 @@ def test_what_a_thawed_replica_sends_too_late_is_repaired(world, monkeypatch, st
     pull.push()
     world.deliver()
     first.inbox.step()
-    held = list(iter(first.outbox._take, None))
+    held = list(iter(lambda: first.outbox.take([REPO]), None))
     world.runner.hello()
     pass_time(world, 50, second)
     world.use(second)
@@ -211,7 +212,7 @@ def test_events_of_one_pull_request_are_in_order_even_if_their_ids_would_commit_
             later = pool.submit(lambda: (put(second.bot, 1), put(second.bot, 3)))
             await_blocked(world)
         assert later.result() == (True, False)
-    keys = [row.key for row in iter(second.inbox._take, None)]
+    keys = [row.key for row in iter(lambda: second.inbox.take([REPO]), None)]
     assert keys == ["pull:slow", "pull:again-3", "pull:again-2"]
     with world.bot.db.write() as session:
         session.query(Delivery).delete()
@@ -249,7 +250,10 @@ def test_claims_and_results_that_race_count_once_and_end_each_build_once(world):
             together.wait()
             taken.append(claim(bot, runner, str(turn)).attempt_id)
             together.wait()
-            attempts.report(bot, taken[-1], protocol.Result(outcome="succeeded"))
+            try:
+                results.report(bot, taken[-1], results.checked(io.BytesIO(b'{"outcome": "succeeded"}')))
+            except attempts.AttemptOverError:
+                assert results.was_reported(bot, taken[-1])
         return taken
 
     with ThreadPoolExecutor(6) as pool:
