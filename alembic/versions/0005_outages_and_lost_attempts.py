@@ -19,3 +19,4 @@ def upgrade() -> None:
     op.create_index(op.f("ix_attempts_runner_id_id"), "attempts", ["runner_id", "id"])
     op.add_column("runners", sa.Column("resting_until", sa.Double(), nullable=True))
     op.add_column("runners", sa.Column("last_comparison_id", _WIDE, nullable=True))
+    op.add_column("builds", sa.Column("default_branch", sa.Text(), nullable=True))

@@ -127,7 +127,7 @@ class DglBot(Contender):
         self._start(sys.executable, "-m", "dgl_bot", "serve", "--port", str(self.port))
         self._await(lambda: answers(f"{url}/readyz"))
         for name in RUNNERS:
-            options = ("--url", url, "--work-dir", name, "--mount", str(shared))
+            options = ("--url", url, "--work-dir", name, "--mount", f"{shared}:rw")
             self._start(sys.executable, "-m", "dgl_runner", "start", *options, DGL_RUNNER_TOKEN=token)
         self._await(lambda: len(self.http.get("/api/v1/runners").json()["items"]) == len(RUNNERS))
 

@@ -37,6 +37,7 @@ class WindowsRunner:
         self.work_dir, self._console = folder / "work dir", folder / "console.log"
         (folder / "token").write_text(token + "\r\n", encoding="utf-8-sig")
         command = [*wine_python(), "-c", _PROGRAM, "start", "--url", url, "--pass-env", _PASSED, *options]
+        command += ["--sandbox", "off"]  # a service may be running beside it
         command += ["--work-dir", windows_path(self.work_dir), "--token-file", windows_path(folder / "token")]
         self._console.touch()
         # Through a pipe: Windows Python cannot start with a Linux file as its output.

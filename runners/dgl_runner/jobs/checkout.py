@@ -3,12 +3,11 @@
 import functools
 import re
 import shutil
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 
 from dgl_runner import system
-from dgl_runner.connection.client import Refused, Unavailable
+from dgl_runner.connection.client import Refused
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.machine.git_cache import GitCache, GitError
 from dgl_runner.outputs import artifacts
@@ -40,29 +39,11 @@ def _unpack(job: Job, commits: Mapping[Path, str]) -> None:
     job.log.note("This runner has no git, so the source comes as an archive, without history")
     archive = job.folder / "source.tar.gz"
     for folder, commit in commits.items():
-        _download(job, functools.partial(job.client.download_source, commit, archive, job.check))
+        job.download(functools.partial(job.client.download_source, commit, archive, job.check))
         remove(folder)
         folder.mkdir()
         artifacts.unpack(archive, system.long_path(folder), job.check, links_may_leave=True)
         archive.unlink()
-
-
-def _download(job: Job, call: Callable[[], None]) -> None:
-    """It outlasts an outage. If the service renews the lease and still has no source, the attempt ends."""
-    deadline = time.monotonic() + job.assignment.lease
-
-    def once() -> None:
-        nonlocal deadline
-        try:
-            call()
-        except Unavailable as error:
-            if job.lease.is_unanswered:
-                deadline = time.monotonic() + job.assignment.lease
-            elif time.monotonic() > deadline:
-                raise Refused(503, str(error)) from error
-            raise
-
-    job.download(once)
 
 
 def _may_borrow(job: Job) -> bool:
@@ -76,7 +57,7 @@ def _may_borrow(job: Job) -> bool:
 
 def _clone(job: Job, place: Path, commits: Mapping[Path, str]) -> None:
     def download(known: Sequence[bytes], file: Path) -> None:
-        _download(job, functools.partial(job.client.download_pack, known, file, job.check))
+        job.download(functools.partial(job.client.download_pack, known, file, job.check))
 
     def fill(cache: GitCache) -> None:
         refs = cache.update(list(commits.values()), download, job.folder)

@@ -38,6 +38,7 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
         source=Source(
             repo=build.repo,
             origin=build.origin,
+            default_branch=build.default_branch,
             commit=job.commit,
             base_commit=job.base_commit or build.base_sha,
         ),

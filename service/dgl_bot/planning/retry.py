@@ -33,7 +33,7 @@ def passed_stages(last: Build) -> dict[str, Passed]:
 def plan_retry(last: Build, passed: dict[str, Passed], blobs: Blobs) -> Build:
     """The very tree and pipeline of `last`, with the stages that passed already done."""
     same = ("repo", "kind", "command", "sha", "tested_sha", "base_ref", "base_sha", "origin", "trusted")
-    build = Build(**{key: getattr(last, key) for key in (*same, "timeout", "fail_fast")})
+    build = Build(**{key: getattr(last, key) for key in (*same, "default_branch", "timeout", "fail_fast")})
     for old in last.jobs:
         same_in_job = ("name", "needs", "labels", "optional", "commit", "tree", "timeout", "work")
         job = Job(**{key: getattr(old, key) for key in same_in_job}, status="waiting")

@@ -47,7 +47,7 @@ class Sources:
         url = urlsplit(self.info.clone_url)
         without_credentials = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
         origin = without_credentials if url.scheme in ("http", "https") else self.info.clone_url
-        return Build(repo=self.repo, origin=origin, **columns)
+        return Build(repo=self.repo, origin=origin, default_branch=self.info.default_branch, **columns)
 
     def tip(self, branch: str) -> str:
         if sha := self.mirror.tip(branch):

@@ -13,7 +13,7 @@ def test_the_queues_commit_is_built_and_gets_the_required_status(world, event):
     world.settle() if event else world.poll()
     assert world.github.statuses(sha)["dgl-bot/ci"] == "pending"
     attempt = world.runner.claim()
-    assert attempt.commit == sha
+    assert (attempt.commit, attempt.assignment.source.default_branch) == (sha, "main")
     attempt.report()
     world.poll()
     assert world.github.statuses(sha) == {"dgl-bot/ci": "success", "dgl-bot/ci/Unit test": "success"}

@@ -133,6 +133,7 @@ class Build(Table):
     base_ref: Mapped[str]
     base_sha: Mapped[str | None]
     origin: Mapped[str]
+    default_branch: Mapped[str | None]
     trusted: Mapped[bool]
     requested_by: Mapped[str | None]
     instance: Mapped[str | None]
