@@ -110,6 +110,8 @@ class Bot:
         self.replica = secrets.token_hex(8)
         self.led: frozenset[str] = frozenset()
         self.beaten_at: float | None = None
+        self.spared: dict[int, float] = {}
+        """When the sweeper was last kept from a build, as its heartbeats then were too."""
         self.metrics = Metrics()
         self.db, self._owns_db = db or open_database(settings), db is None
         self.blobs = open_blobs(settings.blobs)

@@ -3,12 +3,13 @@ compiled statements, the application, and an event loop."""
 
 import functools
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
 from sqlalchemy import event
+from sqlalchemy.orm import Session
 
 from dgl_bot.server.app import create_app
 from dgl_bot.store.database import Database
@@ -75,3 +76,15 @@ def client_of(app):
     client = TestClient(app, base_url="http://bot.test")
     client.portal = _event_loop()
     return client
+
+
+@contextmanager
+def hurried():
+    def shorten(session, transaction, connection):
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '50ms'")
+
+    event.listen(Session, "after_begin", shorten)
+    try:
+        yield
+    finally:
+        event.remove(Session, "after_begin", shorten)

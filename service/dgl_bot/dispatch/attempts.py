@@ -33,7 +33,13 @@ _FACTS = _FACTS.add_columns(
 _FACTS = _FACTS.join_from(Attempt, Job).join(Build).where(*_IS_RUNNING)
 _HELD = _RUNNING.add_columns(Job.build_id).join(Job).with_for_update(key_share=True, of=Attempt)
 _RUNNER_ID = select(Attempt.runner_id).where(Attempt.id == bindparam("attempt")).scalar_subquery()
-_SEEN = update(Runner).where(Runner.id == _RUNNER_ID).values(seen_at=bindparam("now"))
+# A replica may have frozen in the middle of this runner's claim, and the lease must not wait for that.
+_FREE = select(Runner.id).where(Runner.id == _RUNNER_ID).with_for_update(skip_locked=True, key_share=True)
+_SEEN = (
+    update(Runner)
+    .where(Runner.id == _FREE.correlate(None).scalar_subquery())
+    .values(seen_at=bindparam("now"))
+)
 _RENEWED = update(Attempt).where(*_IS_RUNNING).values(lease_until=bindparam("until"))
 
 

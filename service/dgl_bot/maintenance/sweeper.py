@@ -6,13 +6,14 @@ It looks at running attempts and the first job of each queue, and locks only wha
 from collections.abc import Iterator
 
 from sqlalchemy import bindparam, or_, select
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session, selectinload
 
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle, verdicts
 from dgl_bot.reports import causes
 from dgl_bot.scheduling import queue
-from dgl_bot.scheduling.capacity import served_test
+from dgl_bot.scheduling.capacity import TIME_TO_RECONNECT, served_test
 from dgl_bot.store import locks
 from dgl_bot.store.database import retried
 from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job
@@ -41,11 +42,14 @@ def sweep(bot: Bot, now: float) -> None:
         for head in queue.heads(session):
             due.update(_misjudged(bot, session, head, is_served(head), now))
     failures = []
-    for build_id in sorted(due | orphans):
+    bot.spared = {build: time for build, time in bot.spared.items() if 0 <= now - time < TIME_TO_RECONNECT}
+    for build_id in sorted((due | orphans) - bot.spared.keys()):
         try:
             _tend(bot, build_id, build_id in orphans)
         except Exception as error:  # one odd build must not hold up the others
             failures.append(error)
+            if isinstance(error, OperationalError):
+                bot.spared[build_id] = bot.clock()
     if failures:
         raise failures[0]
 

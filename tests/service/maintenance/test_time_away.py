@@ -1,7 +1,13 @@
 """Time for which the service was away, or that its clock made up, is not a job's."""
 
 import pytest
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
+from dgl_bot.maintenance import sweeper
+from dgl_bot.store import locks
+from dgl_bot.store.models import Attempt, Runner
+from tests.service.kits import hurried
 from tests.service.world import REPO
 
 PIPELINE = "timeout: 10m\nstages: [{name: A, run: x, timeout: 5m}, {name: B, run: x, needs: A}]"
@@ -52,3 +58,20 @@ def test_the_builds_of_a_removed_repository_end_and_leave_the_metrics(world):
     world.restart(repositories={REPO: world.github.settings()})
     assert "no longer in the settings" in world.reply()
     assert world.builds(pull)[-1]["reason"] == "removed"
+
+
+@pytest.mark.parametrize("database", ["postgresql"])
+@pytest.mark.parametrize("table", [Runner, Attempt])
+def test_the_locks_of_a_frozen_replica_cost_no_lease(world, table):
+    world.start(PIPELINE).open_pull()
+    attempt = world.runner.claim()
+    with world.bot.db.write(locks.ROWS) as frozen, hurried():
+        frozen.execute(select(table.id).with_for_update(key_share=True))
+        world.clock.now += 121
+        if table is Runner:
+            assert attempt.is_wanted()
+        else:
+            with pytest.raises(OperationalError):
+                sweeper.sweep(world.bot, world.clock.now)
+    sweeper.sweep(world.bot, world.clock.now)
+    assert attempt.is_wanted()

@@ -114,3 +114,15 @@ def test_cancel_passes_an_event_whose_fetch_takes_long(world):
     assert not attempt.is_wanted()
     world.background.inbox.see_to(slow)
     assert (len(world.replies()), len(world.builds(pull))) == (2, 1)
+
+
+def test_cancel_does_not_say_of_a_command_that_has_run_that_it_did_not(world):
+    pull = world.start().built_pull()
+    pull.comment("developer", "@dgl-bot ci")
+    world.deliver()
+    worker = world.background.inbox
+    worker._attempt(row := worker.take([REPO]))
+    worker._release(row, UnavailableError("the database went away just then"))
+    pull.comment("developer", "@dgl-bot cancel")
+    assert world.results() == [(2, "⚪️ CI test cancelled.")]
+    world.wait(1)

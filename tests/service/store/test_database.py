@@ -3,14 +3,13 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import MetaData, event, inspect, select, text
-from sqlalchemy.orm import Session
+from sqlalchemy import MetaData, inspect, select, text
 
 from dgl_bot.bot import open_database
 from dgl_bot.config.settings import Settings
@@ -18,7 +17,7 @@ from dgl_bot.store import locks, migrations
 from dgl_bot.store.database import Database, UnusableDatabaseError, lock, retried
 from dgl_bot.store.migrations import migrate
 from dgl_bot.store.models import SigningKey, Table
-from tests.service.kits import new_database
+from tests.service.kits import hurried, new_database
 from tests.service.world import REPO, case, status_of
 from tests.support.processes import free_port
 
@@ -150,18 +149,6 @@ def test_a_writer_gives_up_on_a_frozen_replicas_lock_but_a_migration_waits(world
         reply = world.http.post("/api/v1/builds/1/cancel", headers=admin)
     assert (reply.status_code, reply.headers["retry-after"]) == (503, "1")
     assert world.get("/builds/1")["status"] == "queued"
-
-
-@contextmanager
-def hurried():
-    def shorten(session, transaction, connection):
-        connection.exec_driver_sql("SET LOCAL lock_timeout = '50ms'")
-
-    event.listen(Session, "after_begin", shorten)
-    try:
-        yield
-    finally:
-        event.remove(Session, "after_begin", shorten)
 
 
 def test_nul_and_long_text_are_stored_alike_on_both(world):

@@ -33,15 +33,25 @@ def _cancel(asked: Asked, command: Cancel) -> Effect:
 
 def _withdraw_earlier_commands(change: Change, pull: Pull, asked: Asked) -> int:
     """Those that this one has passed would start their builds afterwards."""
+    from sqlalchemy import select
+
     from dgl_bot.builds import announcements
     from dgl_bot.handlers.verbs import VERBS, parse
     from dgl_bot.messages import inbox, outbox
     from dgl_bot.reports import replies
+    from dgl_bot.store.models import HandledCommand
 
     count = 0
     for row in inbox.comments_passed(change, asked.repo, pull.number, asked.comment_id):
-        commands = [each for each in parse(row.payload["body"], asked.name) if not isinstance(each, Invalid)]
-        if not outbox.is_own(row.payload["body"]) and not all(VERBS[each.verb].may_pass for each in commands):
+        done = select(HandledCommand.position).filter_by(
+            pull_id=pull.id, comment_id=row.payload["comment_id"]
+        )
+        handled = set(change.session.scalars(done))  # an outage may have left the row waiting afterwards
+        commands = [] if outbox.is_own(body := row.payload["body"]) else parse(body, asked.name)
+        left = [
+            each for at, each in enumerate(commands) if at not in handled and not isinstance(each, Invalid)
+        ]
+        if not all(VERBS[each.verb].may_pass for each in left):
             row.state, row.holder, count = "done", None, count + 1
             announcements.say(change, pull, replies.withdrawn(row.payload["author"], asked.author))
     return count
