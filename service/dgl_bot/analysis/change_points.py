@@ -19,7 +19,6 @@ def find_steps(values: Sequence[float]) -> list[int]:
     if len(values) < 2 * _SHORTEST_STRETCH or len(set(values)) == 1:
         return []
     import numpy as np
-    from ruptures import KernelCPD
 
     signal = np.array(values, float)
     signal = np.log(signal) if signal.min() > 0 else signal / np.abs(signal).max()
@@ -28,12 +27,32 @@ def find_steps(values: Sequence[float]) -> list[int]:
     windows = np.lib.stride_tricks.sliding_window_view(signal, 2 * _SHORTEST_STRETCH - 1)
     around = np.pad(np.median(windows, axis=1), _SHORTEST_STRETCH - 1, mode="edge")
     signal = np.where(np.abs(signal - around) > _SPIKE * noise, around, signal)
-    # PELT with a squared cost, which ruptures has in C. Its absolute cost takes seconds for 500 values.
-    search = KernelCPD(kernel="linear", min_size=_SHORTEST_STRETCH).fit((signal - signal.mean()) / noise)
-    bounds = [0, *map(int, search.predict(pen=_PENALTY * math.log(len(values))))]
+    bounds = _best_bounds(((signal - signal.mean()) / noise).tolist(), _PENALTY * math.log(len(values)))
     levels = [statistics.median(values[start:end]) for start, end in pairwise(bounds)]
     return [
         index
         for index, (before, after) in zip(bounds[1:], pairwise(levels), strict=False)
         if abs(after - before) > LEAST_CHANGE * abs(before)
     ]
+
+
+def _best_bounds(signal: Sequence[float], penalty: float) -> list[int]:
+    """The bounds of the stretches with the least squared error about their means, plus `penalty` for each.
+
+    The squares of the values are part of every such total, so a stretch costs only -sum² / length.
+    """
+    import numpy as np
+
+    sums, places = np.cumsum([0.0, *signal]), np.arange(len(signal) + 1.0)
+    # For each end: the least cost of all before it, and where its last stretch then starts.
+    least, starts = np.full(len(sums), np.inf), [0] * len(sums)
+    least[0] = 0
+    for end in range(_SHORTEST_STRETCH, len(sums)):
+        fit = slice(end - _SHORTEST_STRETCH + 1)
+        costs = least[fit] - (sums[end] - sums[fit]) ** 2 / (end - places[fit])
+        starts[end] = int(costs.argmin())
+        least[end] = costs[starts[end]] + penalty
+    bounds = [len(signal)]
+    while bounds[-1]:
+        bounds.append(starts[bounds[-1]])
+    return bounds[::-1]
