@@ -9,11 +9,10 @@ from dgl_bot.config.fields import AnyCase, OneOrMany, Section, problem
 from dgl_bot.config.patterns import Url, shaped
 
 MAX_SETUP_BYTES = 4096
-"""With the rest of the script, and in Windows' encoding, it must fit the 16 KB of user data."""
+"""With the rest of the script, and in base64 for Windows, it must fit the 16 KB of user data."""
 MAX_TAGS = 40
-_TYPE = re.compile(
-    r"(?:[a-z]{1,5}[0-9]|u-)[a-z0-9-]{0,20}\.(?:nano|micro|small|medium|\d*x?large|metal[\w-]*)"
-)
+_FAMILY = r"[a-z][a-z-]{0,9}[0-9][a-z0-9-]{0,20}"
+_TYPE = re.compile(_FAMILY + r"\.(?:nano|micro|small|medium|\d*x?large|metal[\w-]*)")
 
 
 def is_type(name: str) -> bool:
@@ -45,7 +44,7 @@ class Ec2Settings(Section):
         None
     )
     """The AMI."""
-    launch_template: str | None = None
+    launch_template: str | None = Field(default=None, min_length=3, max_length=128)
     """The name of a launch template, for all that has no key here."""
     subnets: Annotated[list[_Subnet], Field(max_length=16), OneOrMany] = Field(default=[])
     """Tried in order, until one has capacity."""
@@ -78,4 +77,5 @@ class Ec2Settings(Section):
 
     @property
     def has_gpu(self) -> bool:
-        return self.type.startswith(("g", "p"))
+        """One of NVIDIA's, which alone a runner can use. `g4ad` has AMD's."""
+        return self.type.startswith(("g", "p")) and not self.type.startswith("g4ad.")

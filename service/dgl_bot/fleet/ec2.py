@@ -8,18 +8,21 @@ from typing import Any
 from botocore import exceptions
 from botocore.config import Config
 from botocore.loaders import Loader
+from botocore.retries import standard
 from botocore.session import Session
 
 from dgl_bot.config.ec2 import Ec2Settings
-from dgl_bot.fleet import user_data
+from dgl_bot.fleet import ec2_request
+from dgl_bot.fleet.ec2_request import INSTANCE_TAG, MACHINE_TAG, OWNER_TAG, Fields
 from dgl_bot.fleet.engine import CALL_TIMEOUT, EngineError, Order, Sighting
 from dgl_bot.reports import machines as words
 
-OWNER_TAG, MACHINE_TAG, INSTANCE_TAG = "dgl-bot:owner", "dgl-bot:machine", "dgl-bot:instance"
 _ENGINE = "EC2"
-_NOT_IN_THIS_ZONE = ("InsufficientInstanceCapacity", "InsufficientFreeAddressesInSubnet", "Unsupported")
+_ZONE_IS_FULL = re.compile(r"Insufficient.*|UnfulfillableCapacity|SpotMaxPriceTooLow")
+_ZONE_IS_UNFIT = re.compile(r"Unsupported|VolumeTypeNotAvailableInZone")
+# The last is about a launch that was carried out before the settings changed, and will soon be listed.
 _PASSING = re.compile(
-    r"Insufficient.*|.*(Limit|Count)Exceeded|SpotMaxPriceTooLow|RequestExpired|PendingVerification"
+    r".*(Limit|Count)Exceeded|RequestExpired|PendingVerification|ConcurrentTagAccess|IdempotentParameterMismatch"
 )
 # A pull request may be public.
 _PRIVATE = re.compile(r"arn:aws\S*|\b\d{12}\b|Encoded authorization failure message:.*")
@@ -47,17 +50,20 @@ class Ec2:
             # A client token holds only within one zone, and only while the settings stay the same.
             if self._instances(MACHINE_TAG, order.name):
                 return
-            request = self._request(order, settings)
-            refusals = []
-            for index, place in enumerate([{"SubnetId": subnet} for subnet in settings.subnets] or [{}]):
+            template, root_device = self._template(settings), self._root_device(settings)
+            full, unfit = [], []
+            for request in ec2_request.requests(order, settings, self._owner, template, root_device):
                 try:
-                    self._client.run_instances(**request, **place, ClientToken=f"{order.name}-{index}")
+                    self._client.run_instances(**request)
                     return
                 except exceptions.ClientError as error:
-                    if _code(error) not in _NOT_IN_THIS_ZONE:
+                    if _ZONE_IS_FULL.fullmatch(_code(error)):
+                        full.append(error)
+                    elif _ZONE_IS_UNFIT.fullmatch(_code(error)):
+                        unfit.append(error)
+                    else:
                         raise
-                    refusals.append(error)
-            raise next((error for error in refusals if _code(error) != "Unsupported"), refusals[0])
+            raise (full or unfit)[0]
 
     def survey(self) -> list[Sighting]:
         with _explaining():
@@ -74,41 +80,21 @@ class Ec2:
         reservations = (found for page in pages for found in page.get("Reservations", ()))
         return [instance for reservation in reservations for instance in reservation["Instances"]]
 
-    def _request(self, order: Order, settings: Ec2Settings) -> dict[str, Any]:
-        tags = {
-            "Name": order.name,
-            **settings.tags,
-            OWNER_TAG: self._owner,
-            MACHINE_TAG: order.name,
-            INSTANCE_TAG: order.instance_name,
-            "dgl-bot:build": order.subject,
-        }
-        listed = [{"Key": key, "Value": value} for key, value in tags.items()]
-        optional = {
-            "ImageId": settings.image,
-            "LaunchTemplate": settings.launch_template and {"LaunchTemplateName": settings.launch_template},
-            "SecurityGroupIds": settings.security_groups,
-            "BlockDeviceMappings": settings.disk_gb and [self._root_disk(settings)],
-            "InstanceMarketOptions": settings.spot and {"MarketType": "spot"},
-        }
-        return {
-            "InstanceType": settings.type,
-            "MinCount": 1,
-            "MaxCount": 1,
-            "UserData": user_data.script(order, settings),
-            # In the same call, so that there is never a machine which the reaper cannot find.
-            "TagSpecifications": [{"ResourceType": kind, "Tags": listed} for kind in ("instance", "volume")],
-            "InstanceInitiatedShutdownBehavior": "terminate",
-            "MetadataOptions": {"HttpTokens": "required", "HttpPutResponseHopLimit": 1},
-            **{key: value for key, value in optional.items() if value},
-        }
+    def _template(self, settings: Ec2Settings) -> Fields:
+        if not settings.launch_template:
+            return {}
+        found = self._client.describe_launch_template_versions(
+            LaunchTemplateName=settings.launch_template, Versions=["$Default"]
+        )
+        return dict(found["LaunchTemplateVersions"][0]["LaunchTemplateData"])
 
-    def _root_disk(self, settings: Ec2Settings) -> dict[str, Any]:
+    def _root_device(self, settings: Ec2Settings) -> str | None:
+        if not settings.disk_gb:
+            return None
         images = self._client.describe_images(ImageIds=[settings.image])["Images"]
         if not images:
             raise EngineError(words.no_such_image(settings.image or ""), permanent=True)
-        disk = {"VolumeSize": settings.disk_gb, "VolumeType": "gp3", "DeleteOnTermination": True}
-        return {"DeviceName": images[0]["RootDeviceName"], "Ebs": disk}
+        return str(images[0]["RootDeviceName"])
 
 
 def _sighting(instance: dict[str, Any]) -> Sighting:
@@ -134,15 +120,22 @@ def _code(error: Any) -> str:
     return str(error.response.get("Error", {}).get("Code", ""))
 
 
+def _may_pass(error: Any) -> bool:
+    code, status = _code(error), error.response["ResponseMetadata"]["HTTPStatusCode"]
+    if not 400 <= status < 500 or status == 429 or _ZONE_IS_FULL.fullmatch(code) or _PASSING.fullmatch(code):
+        return True
+    attempt = standard.RetryContext(attempt_number=1, parsed_response=error.response)
+    checkers = standard.ThrottledRetryableChecker(), standard.TransientRetryableChecker()
+    return any(checker.is_retryable(attempt) for checker in checkers)
+
+
 @contextmanager
 def _explaining() -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        code, status = _code(error), error.response["ResponseMetadata"]["HTTPStatusCode"]
         message = _PRIVATE.sub("…", error.response.get("Error", {}).get("Message") or "")
-        is_permanent = 400 <= status < 500 and status != 429 and not _PASSING.fullmatch(code)
-        raise EngineError(words.says(_ENGINE, code, message), is_permanent) from error
+        raise EngineError(words.says(_ENGINE, _code(error), message), not _may_pass(error)) from error
     except (
         exceptions.NoCredentialsError,
         exceptions.PartialCredentialsError,

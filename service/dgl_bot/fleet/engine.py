@@ -54,6 +54,8 @@ class Sighting:
     """Why it is over, or what keeps it from starting."""
     last_words: str = ""
     """The end of its runner's output."""
+    out_of_memory: bool = False
+    """It was killed for that, as another of its size would be."""
 
 
 class Engine(Protocol):

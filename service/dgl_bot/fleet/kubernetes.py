@@ -17,6 +17,8 @@ from dgl_bot.fleet.pod_status import ENGINE
 from dgl_bot.reports import machines as words
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_PASSING = ("exceeded quota", "status unknown for quota", "not yet ready to handle request")
+"""Refusals that have the status and the reason of a missing permission."""
 
 
 class Kubernetes:
@@ -38,12 +40,12 @@ class Kubernetes:
     def launch(self, order: Order) -> None:
         assert order.instance.kubernetes
         manifest = pod.job(order, order.instance.kubernetes, self._owner)
-        job = self._call(self._batch.create_namespaced_job, body=manifest, harmless=409)
+        job = self._call(self._batch.create_namespaced_job, body=manifest, harmless="AlreadyExists")
         for found in (
             [job] if job else self._list(self._batch.list_namespaced_job, f"metadata.name={order.name}")
         ):
             secret = pod.secret(order, found["metadata"]["uid"])
-            self._call(self._core.create_namespaced_secret, body=secret, harmless=409)
+            self._call(self._core.create_namespaced_secret, body=secret, harmless="AlreadyExists")
 
     def survey(self) -> list[Sighting]:
         ours = f"{pod.OWNER_LABEL}={self._owner}"
@@ -57,7 +59,10 @@ class Kubernetes:
     def stop(self, handle: str) -> None:
         # Without a policy, the API leaves a Job's pods running.
         self._call(
-            self._batch.delete_namespaced_job, name=handle, propagation_policy="Background", harmless=404
+            self._batch.delete_namespaced_job,
+            name=handle,
+            propagation_policy="Background",
+            harmless="NotFound",
         )
 
     def _refusals(self) -> dict[str, str]:
@@ -68,17 +73,25 @@ class Kubernetes:
     def _list(self, method: Callable[..., Any], fields: str = "", labels: str = "") -> list[Manifest]:
         return list(self._call(method, field_selector=fields, label_selector=labels)["items"] or ())
 
-    def _call(self, method: Callable[..., Any], harmless: int | None = None, **arguments: Any) -> Manifest:
-        """The reply as plain JSON, which is much quicker than the client's models. Empty on `harmless`."""
+    def _call(self, method: Callable[..., Any], harmless: str | None = None, **arguments: Any) -> Manifest:
+        """The reply as plain JSON, which is much quicker than the client's models.
+
+        Empty on a refusal whose reason is `harmless`. The status would not tell: a create that loses
+        a race for a quota's count gets 409 too, and has made nothing.
+        """
         try:
             reply = method(
                 namespace=self._namespace, _preload_content=False, _request_timeout=CALL_TIMEOUT, **arguments
             )
             return dict(json.loads(reply.data))
         except client.ApiException as error:
-            if error.status == harmless:
+            reason, message = _refusal(error)
+            if not reason:
+                raise EngineError(words.unreachable(ENGINE)) from error
+            if reason == harmless:
                 return {}
-            raise _explained(error) from error
+            is_permanent = error.status in (400, 403, 404, 422) and not any(p in message for p in _PASSING)
+            raise EngineError(words.says(ENGINE, reason, message), is_permanent) from error
         except (urllib3.exceptions.HTTPError, json.JSONDecodeError) as error:
             raise EngineError(words.unreachable(ENGINE)) from error
 
@@ -97,11 +110,10 @@ def _configuration(kubeconfig: str | None, context: str | None) -> tuple[Any, st
     return configuration, chosen["context"].get("namespace", "default")
 
 
-def _explained(error: Any) -> EngineError:
+def _refusal(error: Any) -> tuple[str, str]:
+    """The reason and the message. Empty if it was not the API server that answered."""
     try:
         status = json.loads(error.body)
-        reason, message = status["reason"], status["message"]
+        return status["reason"], status["message"]
     except (TypeError, ValueError, KeyError):
-        return EngineError(words.unreachable(ENGINE))
-    is_permanent = error.status in (400, 403, 404, 422) and "exceeded quota" not in message
-    return EngineError(words.says(ENGINE, reason, message), is_permanent)
+        return "", ""

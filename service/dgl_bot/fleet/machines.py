@@ -139,6 +139,21 @@ def vanish(change: Change, machine: Machine, cause: str, last_words: str) -> Non
         _fail(change, machine, "broken", message)
 
 
+def run_out_of_memory(change: Change, machine: Machine) -> None:
+    """Another of its size would do the same, so its job gets none."""
+    if machine.ended_at is not None:
+        return
+    attempt, message = machine.attempt, words.out_of_memory(machine.instance)
+    machine.trouble = message
+    if not attempt:
+        _fail(change, machine, "broken", message)
+    elif attempt.status == "running":
+        _end(change, machine, "vanished")
+        lifecycle.give_up(change, machine.job, "lost", message)
+    else:
+        _end(change, machine, "done")
+
+
 def _tell(change: Change, machine: Machine) -> None:
     """Once for each build and instance: its other stages are most likely in the same trouble."""
     build = machine.job.build

@@ -18,8 +18,9 @@ def sighting(job: Manifest, pod: Manifest | None, refusal: str | None) -> Sighti
         (c["state"] for c in status.get("containerStatuses", ()) if c["name"] == "runner"), {}
     )
     over = bool(ended or "terminated" in state or status.get("phase") in ("Succeeded", "Failed"))
+    disruption = _condition(pod or {}, "DisruptionTarget", "True") or (status.get("reason") and status)
     if over:
-        trouble = _why_over(pod or {}, state, ended)
+        trouble = _quoted(disruption) if disruption else _why_over(state, ended)
     elif pod:
         trouble = _why_waiting(pod, state)
     else:
@@ -31,15 +32,13 @@ def sighting(job: Manifest, pod: Manifest | None, refusal: str | None) -> Sighti
         over=over,
         trouble=trouble,
         last_words=state.get("terminated", {}).get("message", ""),
+        out_of_memory=not disruption and state.get("terminated", {}).get("reason") == "OOMKilled",
     )
 
 
-def _why_over(pod: Manifest, state: Manifest, ended: Manifest | None) -> str | None:
-    status = pod.get("status", {})
-    if blow := _condition(pod, "DisruptionTarget", "True") or (status.get("reason") and status):
-        return _quoted(blow)
+def _why_over(state: Manifest, ended: Manifest | None) -> str | None:
     if terminated := state.get("terminated"):
-        return words.exited(terminated["exitCode"], terminated.get("reason", ""))
+        return words.exited(terminated["exitCode"])
     # A Job whose pod was deleted only says that it may not make another.
     return _quoted(ended) if ended and ended.get("reason") == "DeadlineExceeded" else None
 

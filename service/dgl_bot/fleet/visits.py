@@ -90,7 +90,10 @@ def _stop(engine: Engine, unwanted: list[Sighting]) -> list[Sighting]:
 
 
 def _observe(bot: Bot, known: Machine, seen: Sighting | None) -> None:
-    if seen is None or seen.over:
+    if seen and seen.out_of_memory:
+        with machines.changing(bot, known) as (change, machine):
+            machines.run_out_of_memory(change, machine)
+    elif seen is None or seen.over:
         cause, last_words = (seen.trouble, seen.last_words) if seen else (None, "")
         with machines.changing(bot, known) as (change, machine):
             machines.vanish(change, machine, cause or words.DISAPPEARED, last_words)

@@ -67,6 +67,10 @@ def ended_midway(name: str, cause: str) -> str:
     return f"machine `{name}` ended. {cause}"
 
 
+def out_of_memory(instance: str) -> str:
+    return f"Its machine ran out of memory. Use less, or raise `memory` in the `resources` of `{instance}`."
+
+
 def expired(machine: Machine) -> str:
     return f"Its machine reached its lifetime of {duration(machine.lifetime)}, and was stopped."
 
@@ -103,12 +107,19 @@ def cannot_pull(image: str, message: str) -> str:
     return _sentence(f"The image `{image}` cannot be pulled: {message}")
 
 
-def exited(code: int, reason: str) -> str:
-    return "It ran out of memory." if reason == "OOMKilled" else f"Its runner exited with code {code}."
+def exited(code: int) -> str:
+    return f"Its runner exited with code {code}."
 
 
 def powered_off(instance_id: str) -> str:
     return f"It powered itself off; the console output of `{instance_id}` says why."
+
+
+def template_has_user_data(template: str) -> str:
+    return (
+        f"The launch template `{template}` has user data, which would not run: the runner's takes its place. "
+        "Move its commands to `setup`."
+    )
 
 
 def no_such_image(image: str) -> str:

@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from werkzeug import Response
 
+from dgl_bot.config.instances import Instance
+from dgl_bot.fleet.ec2 import Ec2
+from dgl_bot.fleet.engine import EngineError, Order
 from dgl_bot.fleet.loops import IDLE_PAUSE, Fleet
 from dgl_bot.fleet.visits import LAUNCH_PAUSE
 from dgl_runner import protocol
@@ -50,6 +53,11 @@ def instance(cloud, ec2=None, **keys):
         "ec2": {"region": REGION, "endpoint_url": cloud.url, "image": "ami-0123abcd", **(ec2 or {})},
         **keys,
     }
+
+
+def order(cloud, **ec2):
+    settings = Instance.model_validate(instance(cloud, {"type": GPU, **ec2}))
+    return Order("m-1", GPU, settings, "token", "http://bot.test", 3600, 60, "acme/widgets build 1")
 
 
 def asked(world, cloud, runner=False, **keys):
@@ -145,6 +153,34 @@ def test_a_refusal_that_lasts_ends_the_build(world, cloud, action, code, status)
     assert "is waiting for a machine" in world.reply()
     tend(world, 60)
     assert error_of(world) == f"No machine of `{GPU}` started within 2m. EC2 says `{code}`: Try later."
+
+
+@pytest.mark.parametrize(
+    ("codes", "tried", "is_permanent"),
+    [
+        (
+            "UnfulfillableCapacity SpotMaxPriceTooLow InsufficientVolumeCapacity InsufficientCapacity",
+            2,
+            False,
+        ),
+        ("Unsupported VolumeTypeNotAvailableInZone", 2, True),
+        (
+            "Throttling RequestThrottled RequestTimeout ConcurrentTagAccess IdempotentParameterMismatch",
+            1,
+            False,
+        ),
+        ("AuthFailure InvalidParameterValue UnsupportedOperation", 1, True),
+    ],
+    ids=["full", "unfit", "passing", "wrong"],
+)
+def test_which_refusals_may_pass_and_which_are_only_one_zones(cloud, codes, tried, is_permanent):
+    engine = Ec2("owner", REGION, cloud.url)
+    for code in codes.split():
+        cloud.reset()
+        cloud.refuse("RunInstances", code, 400)
+        with pytest.raises(EngineError, match=code) as raised:
+            engine.launch(order(cloud, subnets=["subnet-1", "subnet-2"]))
+        assert (code, len(cloud.launches()), raised.value.permanent) == (code, tried, is_permanent)
 
 
 def test_a_refusal_for_good_ends_the_build_at_once_and_names_no_account(world, cloud):
@@ -434,9 +470,9 @@ def test_a_machine_that_cannot_run_its_job_says_what_it_lacks(world, cloud):
 
 def test_a_launch_template_and_a_larger_disk(world, cloud):
     image = cloud.client.register_image(Name="runner")["ImageId"]
-    cloud.client.create_launch_template(LaunchTemplateName="ci", LaunchTemplateData={"ImageId": image})
+    cloud.client.create_launch_template(LaunchTemplateName="runner", LaunchTemplateData={"ImageId": image})
     instances = {
-        "t3.small": instance(cloud, {"image": None, "launch_template": "ci"}),
+        "t3.small": instance(cloud, {"image": None, "launch_template": "runner"}),
         "t3.large": instance(cloud, {"image": image, "disk_gb": 200}),
     }
     pull = world.start(SUITES, runner=False, instances=instances).open_pull()
@@ -448,3 +484,50 @@ def test_a_launch_template_and_a_larger_disk(world, cloud):
         "Volumes"
     ]
     assert (small["ImageId"], disk["Size"]) == (image, 200)
+
+
+def test_the_settings_go_inside_what_a_template_has(cloud):
+    image = cloud.client.register_image(Name="other")["ImageId"]
+    root = cloud.client.describe_images(ImageIds=[image])["Images"][0]["RootDeviceName"]
+    template = {
+        "NetworkInterfaces": [
+            {"DeviceIndex": 0, "AssociatePublicIpAddress": False, "SubnetId": "subnet-a"},
+            {"DeviceIndex": 1, "Groups": ["sg-b"]},
+        ],
+        "BlockDeviceMappings": [
+            {"DeviceName": root, "Ebs": {"Encrypted": True, "VolumeSize": 8}},
+            {"DeviceName": "/dev/sdf", "Ebs": {"VolumeSize": 500}},
+        ],
+        "InstanceMarketOptions": {"MarketType": "spot", "SpotOptions": {"MaxPrice": "0.5"}},
+        "MetadataOptions": {"HttpTokens": "optional", "InstanceMetadataTags": "disabled"},
+    }
+    cloud.client.create_launch_template(LaunchTemplateName="private", LaunchTemplateData=template)
+    keys = {"subnets": ["subnet-1", "subnet-2"], "security_groups": "sg-1", "disk_gb": 200, "spot": True}
+    cloud.refuse("RunInstances", "InsufficientInstanceCapacity")
+    with pytest.raises(EngineError, match="InsufficientInstanceCapacity"):
+        Ec2("owner", REGION, cloud.url).launch(order(cloud, image=image, launch_template="private", **keys))
+    _, request = cloud.launches()
+    assert request.keys().isdisjoint({"SubnetId", "SecurityGroupId.1"})
+    assert request.items() >= {
+        ("NetworkInterface.1.AssociatePublicIpAddress", "false"),
+        ("NetworkInterface.1.SubnetId", "subnet-2"),
+        ("NetworkInterface.1.SecurityGroupId.1", "sg-1"),
+        ("NetworkInterface.2.SubnetId", "subnet-2"),
+        ("NetworkInterface.2.SecurityGroupId.1", "sg-b"),
+        ("BlockDeviceMapping.1.Ebs.Encrypted", "true"),
+        ("BlockDeviceMapping.1.Ebs.VolumeSize", "200"),
+        ("BlockDeviceMapping.2.Ebs.VolumeSize", "500"),
+        ("InstanceMarketOptions.SpotOptions.MaxPrice", "0.5"),
+        ("MetadataOptions.HttpTokens", "required"),
+        ("MetadataOptions.InstanceMetadataTags", "disabled"),
+    }
+
+
+def test_a_templates_user_data_is_not_dropped_in_silence(world, cloud):
+    cloud.client.create_launch_template(
+        LaunchTemplateName="firewall", LaunchTemplateData={"UserData": "bmZ0"}
+    )
+    asked(world, cloud, ec2={"launch_template": "firewall"})
+    tend(world)
+    assert "`firewall` has user data, which would not run" in error_of(world)
+    assert cloud.launches() == []

@@ -1,12 +1,14 @@
 """The settings of machines on demand, and the script that an EC2 instance runs."""
 
+import json
 import shutil
 import subprocess
 import textwrap
 
 import pytest
+from botocore.loaders import Loader
 
-from dgl_bot.config.ec2 import MAX_SETUP_BYTES
+from dgl_bot.config.ec2 import MAX_SETUP_BYTES, is_type
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import read_settings
 from dgl_bot.fleet import user_data
@@ -33,6 +35,8 @@ def read(tmp_path):
         (f"g4dn.4xlarge: {{ec2: {{{EC2}, Type: c5.metal}}}}", ["cpu"]),
         (f"c7i-flex.large: {{ec2: {{{EC2}, windows: true}}}}", ["win64"]),
         (f"p5.48xlarge: {{labels: [gpu, h100], ec2: {{{EC2}}}}}", ["gpu", "h100"]),
+        (f"g4ad.xlarge: {{ec2: {{{EC2}}}}}", ["cpu"]),
+        (f"mac-m4pro.metal: {{ec2: {{{EC2}}}}}", ["cpu"]),
         ("a: {kubernetes: {image: r, resources: {nvidia.com/gpu: 1}}}", ["gpu"]),
         (
             "a: {kubernetes: {image: r, resources: {limits: {nvidia.com/gpu: 1}, requests: {cpu: 0.5}}}}",
@@ -59,6 +63,7 @@ def test_labels_follow_from_the_machine(read, entry, labels):
             "region: expected a region, such as us-west-2",
         ),
         (f"t3.small: {{ec2: {{{EC2}, tags: {{'dgl-bot:owner': me}}}}}}", "not `aws:…` or `dgl-bot:…`"),
+        (f"t3.small: {{ec2: {{{EC2}, launch_template: ci}}}}", "at least 3 characters"),
         (f"t3.small: {{ec2: {{{EC2}, user: 'a; b'}}}}", "user: expected a Linux user's name"),
         (f"t3.small: {{ec2: {{{EC2}, setup: {'x' * 4097}}}}}", "setup: the limit is 4096 bytes"),
         (
@@ -78,6 +83,13 @@ def test_mistakes_are_named_with_their_line(read, entry, problem):
     with pytest.raises(FileError, match=r"settings.yml:2: instances\.") as raised:
         read(entry)
     assert problem in str(raised.value)
+
+
+def test_every_type_that_botocore_knows_is_taken_for_one():
+    types = Loader().load_service_model("ec2", "service-2")["shapes"]["InstanceType"]["enum"]
+    assert len(types) > 500
+    assert [name for name in types if not is_type(name)] == []
+    assert not any(map(is_type, ["gpu.large", "my-box.small", "c5", "c5.big"]))
 
 
 def script(instance):
@@ -133,6 +145,8 @@ def test_a_failed_setup_powers_off(read, tmp_path, setup):
 
 
 @pytest.mark.parametrize("windows", [False, True])
-def test_the_longest_setup_fits_into_user_data(read, windows):
-    instance = read(f"t3.small: {{ec2: {{{EC2}, windows: {windows}, setup: {'x' * MAX_SETUP_BYTES}}}}}")
+@pytest.mark.parametrize("character", "x'")
+def test_the_longest_setup_fits_into_user_data(read, windows, character):
+    setup = json.dumps(character * MAX_SETUP_BYTES)
+    instance = read(f"t3.small: {{ec2: {{{EC2}, windows: {windows}, setup: {setup}}}}}")
     assert len(script(instance).encode()) < 15_000

@@ -102,7 +102,12 @@ def condition(kind, status, **others):
             "No node can take its pod: 0/4 nodes are available.",
         ),
         (runner_is(terminated={"exitCode": 3}), True, "Its runner exited with code 3."),
-        (runner_is(terminated={"exitCode": 137, "reason": "OOMKilled"}), True, "It ran out of memory."),
+        (
+            runner_is(terminated={"exitCode": 137, "reason": "OOMKilled"})
+            | condition("DisruptionTarget", "True", reason="TerminationByKubelet"),
+            True,
+            "Kubernetes says `TerminationByKubelet`.",
+        ),
         (
             {"phase": "Failed", "reason": "Evicted", "message": "Low on disk"},
             True,
