@@ -30,6 +30,7 @@ class Order:
     """Seconds for which its runner waits for the service."""
     subject: str
     """For people who find the machine: what it is for."""
+    trusted: bool = True
 
     def command(self, work_dir: str) -> list[str]:
         return [

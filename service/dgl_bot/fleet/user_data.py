@@ -18,6 +18,12 @@ $DglCheck = "`nif (`$LASTEXITCODE) { exit `$LASTEXITCODE }; Update-DglPath`n"
   ForEach-Object { $DglSetup = $DglSetup.Insert($_, $DglCheck) }
 . ([scriptblock]::Create($DglSetup))
 """
+# Only the sandbox keeps an outsider from the VPC and the metadata. Ubuntu restricts what it needs.
+_GET_SANDBOX = """command -v bwrap || dnf install -y bubblewrap ||
+  { apt-get update && apt-get -o DPkg::Lock::Timeout=300 install -y bubblewrap; }
+sysctl -e kernel.apparmor_restrict_unprivileged_userns=0
+export DGL_RUNNER_SANDBOX=on
+"""
 
 
 def script(order: Order, settings: Ec2Settings) -> str:
@@ -40,7 +46,7 @@ install -d -o {user} {work}
 sh -e /dev/fd/3 3<<'{end}'
 {setup}
 {end}
-cd /
+{"" if order.trusted else _GET_SANDBOX}cd /
 DGL_RUNNER_TOKEN={order.token} runuser -u {user} -- {shlex.join(order.command(work))}
 """
 

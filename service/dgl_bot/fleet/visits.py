@@ -136,4 +136,5 @@ def _order(bot: Bot, machine: Machine) -> Order:
         lifetime=ceil(machine.lifetime) + _BACKSTOP,
         patience=_PATIENCE,
         subject=words.subject(machine.job),
+        trusted=machine.job.build.trusted,
     )

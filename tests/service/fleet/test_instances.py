@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import textwrap
+from dataclasses import replace
 
 import pytest
 from botocore.loaders import Loader
@@ -92,18 +93,18 @@ def test_every_type_that_botocore_knows_is_taken_for_one():
     assert not any(map(is_type, ["gpu.large", "my-box.small", "c5", "c5.big"]))
 
 
-def script(instance):
+def script(instance, trusted=True):
     order = Order("dgl-bot-1", "t3.small", instance, "secret", "https://ci.test", 3601, 300, "a/b build 1")
-    return user_data.script(order, instance.ec2)
+    return user_data.script(replace(order, trusted=trusted), instance.ec2)
 
 
 def run_with_stand_ins(text, folder, runner_exit):
     """Nothing but `sh` and stand-ins is on PATH, so the script cannot touch this machine."""
     (folder / "sh").symlink_to(shutil.which("sh"))
-    bodies = dict.fromkeys(("shutdown", "useradd", "prepare"), "") | {
+    bodies = dict.fromkeys(("shutdown", "useradd", "prepare", "apt-get", "sysctl"), "") | {
         "id": "exit 1",
         "install": 'case "$*" in */dev/stdin*) while read -r line; do echo "  $line" >>"$CALLS"; done; esac',
-        "runuser": f'echo "  with $DGL_RUNNER_TOKEN" >>"$CALLS"; exit {runner_exit}',
+        "runuser": f'echo "  with $DGL_RUNNER_TOKEN" $DGL_RUNNER_SANDBOX >>"$CALLS"; exit {runner_exit}',
     }
     for name, body in bodies.items():
         (folder / name).write_text(f'#!/bin/sh\n(IFS="|"; echo "{name} $*" >>"$CALLS")\n{body}\n')
@@ -133,6 +134,11 @@ def test_the_script_arms_its_timer_first_and_powers_off_last(read, tmp_path, run
           with secret
         shutdown -h|now
     """)
+
+
+def test_an_outsiders_job_gets_the_sandbox(read, tmp_path):
+    calls = run_with_stand_ins(script(read(f"t3.small: {{ec2: {{{EC2}}}}}"), trusted=False), tmp_path, 0)
+    assert "|install|-y|bubblewrap\nsysctl" in calls and "  with secret on\n" in calls
 
 
 @pytest.mark.parametrize("setup", ["false", "'exit 3'", '"echo \'unclosed"'])

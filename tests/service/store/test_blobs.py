@@ -1,10 +1,13 @@
 """Blobs in a folder, and on a real S3 server."""
 
 import random
+import threading
 import time
 from contextlib import closing
 
 import pytest
+from werkzeug import Response
+from werkzeug.serving import make_server
 
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import read_settings
@@ -64,6 +67,18 @@ def test_an_upload_that_breaks_off_leaves_nothing(blobs, s3):
         blobs.write("artifacts/1/a", pieces())
     assert list(blobs.list()) == []
     assert s3.client.list_multipart_uploads(Bucket=BUCKET).get("Uploads", []) == []
+
+
+def test_a_missing_or_wrong_region_is_named(monkeypatch):
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
+    server = make_server("127.0.0.1", 0, Response(status=301))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    try:
+        with pytest.raises(BlobsUnavailableError, match=r"another region; .*\?region="):
+            list(open_blobs(f"s3://far/a?endpoint=http://127.0.0.1:{server.port}").list())
+    finally:
+        server.shutdown()
 
 
 def test_trouble_with_s3_names_its_cause(s3, monkeypatch):

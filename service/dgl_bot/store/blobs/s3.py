@@ -52,6 +52,9 @@ class Bucket:
         except (BaseError, OSError) as error:
             if "NoSuchBucket" in str(error):
                 raise BlobsUnavailableError(f"{self.place}: there is no such bucket") from None
+            if "redirect without LOCATION" in str(error):
+                advice = "the bucket is in another region; name it in `blob_url`, as in ?region=eu-west-1"
+                raise BlobsUnavailableError(f"{self.place}: {advice}") from None
             if isinstance(error, FileNotFoundError):
                 raise
             raise BlobsUnavailableError(f"{self.place}: {str(error).splitlines()[0][:500]}") from None
