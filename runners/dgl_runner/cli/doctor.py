@@ -38,7 +38,7 @@ def _network(machine: Machine) -> str:
             with public_network.proxy(sys.executable, Path(name), execute):
                 return "By default, untrusted jobs reach only public addresses, through the runner's proxy."
         except Unusable as error:
-            return f"By default, untrusted jobs have none. {error}"
+            return f"By default, untrusted jobs are handed back. {error}"
 
 
 def findings(machine: Machine, work_dir: Path, min_free: int) -> Iterator[tuple[str, str]]:

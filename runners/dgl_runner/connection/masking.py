@@ -25,6 +25,9 @@ def _spellings(secret: str) -> Iterator[bytes]:
         )
         yield from (spelling.encode() for spelling in (text, *escaped))
         yield text.encode("utf-16-le")
+        # As the `base64` command wraps it, without the last group, which depends on what follows.
+        whole_groups = text.encode()[: len(text.encode()) // 3 * 3]
+        yield from (line for line in base64.encodebytes(whole_groups).split() if len(line) > _SHORTEST)
         for shift in range(3):
             # Within longer data, as in `user:password`: the characters that depend on the secret alone.
             data = bytes(shift) + text.encode()

@@ -36,7 +36,8 @@ class DockerError(Exception):
 class Image(NamedTuple):
     variables: dict[str, str]
     is_from_registry: bool
-    """It was pulled or pushed under this name."""
+    """It was pulled or pushed under this name, or the engine cannot tell."""
+    digests: list[str]
 
 
 def _repository(image: str) -> str:
@@ -77,10 +78,12 @@ class Docker:
         self.program = program
         try:
             self.version = self._ask("version", "--format={{.Server.Version}}", patience=20)
-            rootless = "rootless" in self._ask("info", "--format={{.SecurityOptions}}", patience=20)
+            facts = self._ask("info", "--format={{.SecurityOptions}} {{.DriverStatus}}", patience=20)
         except DockerError as error:
             raise Unusable(f"The engine does not answer: {error}") from error
-        self._own_user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+        self.gives_all_a_digest = "io.containerd.snapshotter" in facts
+        """Also an image that was built here."""
+        self._own_user = "0:0" if "rootless" in facts else f"{os.getuid()}:{os.getgid()}"
 
     def _ask(self, *arguments: str, patience: float = _PATIENCE) -> str:
         try:
@@ -109,6 +112,7 @@ class Docker:
         return Image(
             {"PATH": _DEFAULT_PATH} | {name: value for name, _, value in entries},
             _repository(image) in map(_repository, digests or ()),
+            digests or [],
         )
 
     def prepare(self, access: Access, environment: Environment, lent: Mapping[Path, Path]) -> list[str]:

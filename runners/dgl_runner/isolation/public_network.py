@@ -32,7 +32,7 @@ def variables() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def proxy(python: str, shared: Path, execute: Execute) -> Iterator[None]:
+def proxy(python: str, shared: Path, execute: Execute) -> Iterator["subprocess.Popen[bytes]"]:
     """Before any of the job's code runs. `python` and `shared` must exist inside. Raises `Unusable`."""
     try:
         with _listener_inside(python, shared, execute) as listener:
@@ -48,7 +48,7 @@ def proxy(python: str, shared: Path, execute: Execute) -> Iterator[None]:
         raise Unusable(f"The proxy cannot be started: {error}") from error
     with process:
         try:
-            yield
+            yield process
         finally:
             process.kill()
 

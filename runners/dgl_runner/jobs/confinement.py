@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,11 +40,15 @@ class _Enclosure:
 
     processes: Processes
     helpers: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    proxy: "subprocess.Popen[bytes] | None" = None
 
     def run(
         self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], sink: Sink, check: Callable[[], None]
     ) -> int:
-        return self.processes.run(argv, cwd, env, sink, check)
+        code = self.processes.run(argv, cwd, env, sink, check)
+        if code and self.proxy and self.proxy.poll() is not None:
+            raise JobEnded("abandoned", "The runner's proxy stopped, and left the job without a network.")
+        return code
 
     def end(self, sink: Sink) -> None:
         with self.helpers:
@@ -119,12 +124,14 @@ def _access(
 def _open_public_network(job: Job, inside: Inside, enclosure: _Enclosure) -> None:
     execute = functools.partial(job.capture, cwd=job.scripts, variables=inside.variables)
     try:
-        enclosure.helpers.enter_context(public_network.proxy(inside.runners_python, job.scripts, execute))
+        proxy = public_network.proxy(inside.runners_python, job.scripts, execute)
+        enclosure.proxy = enclosure.helpers.enter_context(proxy)
     except Unusable as error:
-        job.log.note(f"The job is untrusted, and has no network. {error}")
-    else:
-        job.log.note("The job is untrusted, so it reaches only public addresses, through $HTTPS_PROXY")
-        inside.variables.update(public_network.variables())
+        raise JobEnded(
+            "abandoned", f"The job is untrusted, and cannot be given its network. {error}"
+        ) from error
+    job.log.note("The job is untrusted, so it reaches only public addresses, through $HTTPS_PROXY")
+    inside.variables.update(public_network.variables())
 
 
 def _enter_container(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dgl_runner.isolation import service_files
+from dgl_runner.isolation import service_files, view
 from dgl_runner.isolation.access import Mount
 from dgl_runner.jobs.job import Job
 
@@ -30,7 +30,8 @@ def hidden(job: Job, tools: Sequence[Path]) -> list[Path]:
 def _kept_from_outsiders(job: Job, tools: Sequence[Path]) -> Iterator[Path]:
     public = [mount.path.resolve() for mount in job.host.mounts if mount.public]
     others = [mount.path.resolve() for mount in job.host.mounts if not mount.public]
-    closed = [path for path in others if any(folder in path.parents for folder in public)]
+    shown = {*public, *(path.resolve() for path in (*tools, *view.SYSTEM))}
+    closed = [path for path in others if not shown.isdisjoint(path.parents)]
     yield from closed
     skipped = [*job.host.hidden, *closed]
     searched = [mount.path.resolve() for mount in job.host.mounts if mount.public and mount.searched]

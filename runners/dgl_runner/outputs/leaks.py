@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Collection
@@ -13,8 +12,9 @@ from dgl_runner.workspace.paths import PathError
 MAX_SEARCHED_BYTES = 64 * 2**30
 
 _PIECE_BYTES = 2**20
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 # The last is zipfile's word for an entry with a password, or of an unknown method.
-_CANNOT_UNPACK = (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
+_CANNOT_UNPACK = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
 
 class LeakSearch:
@@ -46,7 +46,8 @@ class LeakSearch:
 
     def _is_in_zip(self, path: Path) -> bool:
         with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
+            # zipfile would unpack a piece of any other method whole, however large that is.
+            for member in (each for each in archive.infolist() if each.compress_type in _METHODS):
                 with contextlib.suppress(*_CANNOT_UNPACK), archive.open(member) as unpacked:
                     if self._is_in_stream(unpacked.read):
                         return True

@@ -69,7 +69,9 @@ class KubernetesSettings(Section):
     shm_size: _Quantity | None = None
     """A limit for /dev/shm."""
     volumes: dict[str, _Name] = Field(default={})
-    """Persistent volume claims, by the path at which each is mounted read-only."""
+    """Persistent volume claims, by the path at which each is mounted read-only for a trusted job."""
+    public_volumes: dict[str, _Name] = Field(default={})
+    """The same for any job, an outsider's too."""
     annotations: dict[str, str] = Field(default={})
     """Further annotations for the pod."""
     kubeconfig: Annotated[Path, AfterValidator(_absolute)] | None = None

@@ -63,6 +63,7 @@ def _disks(settings: Ec2Settings, template: Fields, root_device: str) -> list[Fi
         "VolumeSize": settings.disk_gb,
         "DeleteOnTermination": True,
     }
+    volume.pop("SnapshotId", None)  # `image` replaces the template's
     return [{"DeviceName": root_device, "Ebs": volume}, *disks.values()]
 
 

@@ -114,6 +114,6 @@ def _refusal(error: Any) -> tuple[str, str]:
     """The reason and the message. Empty if it was not the API server that answered."""
     try:
         status = json.loads(error.body)
-        return status["reason"], status["message"]
-    except (TypeError, ValueError, KeyError):
+        return status.get("reason") or str(status["code"]), status["message"]  # a webhook may give no reason
+    except (AttributeError, TypeError, ValueError, KeyError):
         return "", ""

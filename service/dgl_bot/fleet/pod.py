@@ -56,7 +56,8 @@ def _pod(order: Order, settings: KubernetesSettings) -> Manifest:
     if not settings.windows:
         # The default of 64 MB is too little for data loaders. It counts towards the pod's memory.
         volumes["/dev/shm"] = {"emptyDir": _present(medium="Memory", sizeLimit=settings.shm_size)}
-    for path, claim in settings.volumes.items():
+    claims = settings.public_volumes | (settings.volumes if order.trusted else {})
+    for path, claim in claims.items():
         volumes[path] = {"persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
     confined = {"allowPrivilegeEscalation": False, "seccompProfile": {"type": "RuntimeDefault"}}
     container = _present(
@@ -68,7 +69,7 @@ def _pod(order: Order, settings: KubernetesSettings) -> Manifest:
         ],
         resources=settings.resources.model_dump(),
         volumeMounts=[
-            {"name": f"volume-{index}", "mountPath": path, "readOnly": path in settings.volumes}
+            {"name": f"volume-{index}", "mountPath": path, "readOnly": path in claims}
             for index, path in enumerate(volumes)
         ],
         securityContext=None if settings.windows else confined,

@@ -44,6 +44,11 @@ def test_base64_is_masked_at_any_offset(user):
     assert len(after) <= 5
 
 
+def test_base64_is_masked_where_it_is_wrapped():
+    secret = "".join(map(str, range(100, 131)))
+    assert Masker([secret]).text(base64.encodebytes(f"{secret}\n".encode()).decode()) == "***\n***Cg==\n"
+
+
 def test_any_pieces_give_what_the_whole_gives():
     chance = random.Random(0)
     for _ in range(300):

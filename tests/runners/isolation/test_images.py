@@ -54,3 +54,21 @@ def test_a_tag_from_a_registry_is_pulled_for_each_job(served, engine, image, pre
     attempt = served.stage("true", image=image)
     attempt.wait()
     assert ((engine / "calls").read_text().split(), words in attempt.text) == (calls.split(), True)
+
+
+def test_where_every_image_has_a_digest_only_what_the_runner_pulled_is_pulled_again(serve, engine, tmp_path):
+    (tmp_path / "docker").write_text(
+        f'#!/bin/sh\n[ "$1" != info ] || exec echo io.containerd.snapshotter.v1\nexec {engine}/docker "$@"\n'
+    )
+    (tmp_path / "docker").chmod(0o755)
+    served = serve("--docker=on", variables={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    (engine / "image").unlink(missing_ok=True)
+    (engine / "registry").write_text(json.dumps([[], [f"lab/tool{DIGEST}"]]))
+
+    def is_pulled():
+        (attempt := served.stage("true", image="lab/tool")).wait()
+        return "Pulling" in attempt.text
+
+    assert is_pulled() and is_pulled()
+    (engine / "image").write_text(json.dumps([[], ["lab/tool@sha256:built"]]))
+    assert not is_pulled()

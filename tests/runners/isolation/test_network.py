@@ -72,7 +72,6 @@ BROKEN = (
     ("options", "prelude", "reached", "words"),
     [
         (["--sandbox=on"], None, False, "it reaches only public addresses"),
-        (["--sandbox=on"], BROKEN, False, "has no network. The proxy cannot be started: no"),
         (["--sandbox=on", "--network=all"], None, True, None),
         (["--sandbox=off"], None, True, "no sandbox, so the job reaches all that its machine does"),
     ],
@@ -87,7 +86,21 @@ def test_the_log_says_what_an_untrusted_job_reaches(service, start_runner, optio
     until(lambda: not psutil.Process(runner.process.pid).children())
 
 
-@pytest.mark.parametrize(("prelude", "words"), [("", "reach only public addresses"), (BROKEN, "have none.")])
+DYING = "from dgl_runner.isolation import public_network; public_network.__file__ = '/absent/a.py'"
+
+
+@pytest.mark.parametrize(("prelude", "words"), [(BROKEN, "cannot be started: no"), (DYING, "proxy stopped")])
+def test_a_proxy_that_fails_is_not_the_codes_fault(service, start_runner, prelude, words):
+    need_bubblewrap()
+    start_runner("--sandbox=on", prelude=prelude)
+    script = "import socket; socket.create_connection(('127.0.0.1', 23128)).recv(1); exit(1)"
+    result = service.stage("sleep 1", f'python -c "{script}"', trusted=False).wait()
+    assert result.outcome == "abandoned" and words in result.message
+
+
+@pytest.mark.parametrize(
+    ("prelude", "words"), [("", "reach only public addresses"), (BROKEN, "are handed back.")]
+)
 def test_doctor_tries_the_proxy(prelude, words):
     need_bubblewrap()
     program = f"{prelude}\nfrom dgl_runner.cli import main; main()"

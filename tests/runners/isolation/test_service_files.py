@@ -97,3 +97,14 @@ def test_the_search_opens_no_pipe_and_follows_no_link(tmp_path, backup):
     (tmp_path / "top/out").symlink_to("../outside")
     (tmp_path / "top/loop").symlink_to(".")
     assert service_files.search(tmp_path / "top", [], lambda: None) == ([tmp_path / "top/a/backup"], [])
+
+
+def test_a_closed_mount_is_covered_in_a_folder_of_tools(service, start_runner, tmp_path):
+    need_bubblewrap()
+    (licence := tmp_path / "tools/licence").mkdir(parents=True)
+    (licence / "key").write_text("private\n")
+    variables = {"PATH": f"{os.environ['PATH']}:{licence.parent}"}
+    start_runner("--sandbox=on", "--mount", licence, variables=variables)
+    for trusted, seen in ((True, ["key"]), (False, [])):
+        (attempt := service.stage(f"ls {licence}", trusted=trusted)).wait()
+        assert attempt.output == seen

@@ -1,6 +1,7 @@
 """The objects that a machine on Kubernetes is made of, and what their status means. No cluster takes part."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -150,3 +151,11 @@ def test_a_job_that_is_being_deleted_is_not_stopped_again_and_its_last_words_are
     going["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
     found = sighting(going, {"status": runner_is(terminated={"exitCode": 1, "message": "no driver"})}, None)
     assert (found.handle, found.last_words) == (None, "no driver")
+
+
+def test_an_outsiders_pod_gets_only_the_public_volumes():
+    made = replace(order(volumes={"/private": "a"}, public_volumes={"/open": "b"}), trusted=False)
+    (container,) = pod.job(made, made.instance.kubernetes, "owner-1")["spec"]["template"]["spec"][
+        "containers"
+    ]
+    assert [mount["mountPath"] for mount in container["volumeMounts"] if mount["readOnly"]] == ["/open"]

@@ -93,8 +93,7 @@ def running(folder: Path, repository: Path, port: int | None) -> Iterator[Stack]
         extra = {
             "DGL_RUNNER_TOKEN": runner_token,
             "DGL_RUNNER_DOCKER": "off",
-            # It must start without bubblewrap too. Its jobs are our own code, and its service is thrown away.
-            "DGL_RUNNER_SANDBOX": os.environ.get("DGL_RUNNER_SANDBOX", "off"),
+            "DGL_RUNNER_SANDBOX": os.environ.get("DGL_RUNNER_SANDBOX") or _sandbox(),
             "PYTEST_ADDOPTS": "-m 'not slow'",
         }
         start("runner", ["dgl_runner", "start", *options], extra)
@@ -120,3 +119,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
+
+
+def _sandbox() -> str:
+    """It must start without one too. Its jobs are our own code, and its service is thrown away."""
+    trial = [sys.executable, "-m", "dgl_runner", "doctor", "--sandbox", "on", "--docker", "off"]
+    return "off" if subprocess.run(trial, capture_output=True).returncode else "on"
