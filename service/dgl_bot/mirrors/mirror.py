@@ -85,6 +85,8 @@ class Mirror:
         if time.monotonic() < self._check_after or not self.exists:
             return False
         with suppress(FetchError), in_turn(self._packing), in_turn(self._lock):
+            if not self.exists:  # another thread has just discarded it
+                return self.is_discarded
             began = time.monotonic()
             if not (damage := damage_of(self.path) or self._lost_pin()):
                 self._check_after = began + _CHECK_SPACING * (time.monotonic() - began)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from dgl_bot.git import GitError, git, refs
+from dgl_bot.mirrors import mirror as mirror_module
 from tests.service.world import ONE_STAGE, REPO
 
 SUCCEEDED = "✅ CI test succeeded."
@@ -76,3 +77,17 @@ def test_commits_that_replicas_have_lost_from_the_blobs_come_from_the_forge(worl
     world.github.git_is_down = True
     world.restart(data_dir="a third", blob_url=blob_url)
     assert b"PACK" in attempt.fetch()
+
+
+def test_two_threads_that_find_the_same_damage(world, monkeypatch):
+    world.start(ONE_STAGE).open_pull()
+    mirror, in_turn = world.bot.mirrors[REPO], mirror_module.in_turn
+    DAMAGE["head"](mirror.path)
+
+    def after_the_other(lock):
+        monkeypatch.setattr(mirror_module, "in_turn", in_turn)
+        assert mirror.discard_if_damaged()
+        return in_turn(lock)
+
+    monkeypatch.setattr(mirror_module, "in_turn", after_the_other)
+    assert mirror.discard_if_damaged()
