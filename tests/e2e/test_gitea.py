@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 from dgl_bot.config.settings import RepositorySettings
+from dgl_bot.forges.account import Account
 from dgl_bot.forges.gitea import Gitea
 from tests.e2e.project import Reader
 from tests.service.world import status_of
@@ -12,7 +13,7 @@ from tests.support.prerequisites import eventually
 
 
 def forge_of(hub):
-    return closing(Gitea(hub.name, RepositorySettings(**hub.settings()), time.time))
+    return closing(Gitea(hub.name, RepositorySettings(**hub.settings()), time.time, Account(time.time)))
 
 
 def test_permissions_without_being_an_admin(on_gitea):

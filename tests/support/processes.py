@@ -12,10 +12,17 @@ import httpx
 
 from tests.support.prerequisites import eventually
 
+_given_ports = set()
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice: whoever got it may not be listening yet."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
 
 
 def answers(url):

@@ -111,7 +111,8 @@ def test_a_checkout_outlasts_a_short_outage(served):
     assert served.stage("test -s README").wait().outcome == "succeeded"
 
 
-def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(served):
+def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(served, monkeypatch):
+    monkeypatch.setattr("dgl_runner.jobs.job._PATIENCE", 0.5)
     served.stage("true").wait()
     missing = served.stage("echo ran", commit="1" * 40)
     assert missing.wait().message == "The checkout failed: There is no such commit."
@@ -121,8 +122,8 @@ def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(served):
     served.faults["source.pack"] = [(200, b"#\n#\n!git failed\n")] * 2
     assert served.stage("echo ran").wait().message == "The checkout failed: at the service, git failed"
     served.faults["source.pack"] = [refusal(503, "Busy.")] * 100
-    refused = served.stage("echo ran", lease=2)
-    assert refused.wait().message == "The checkout failed: Busy."
+    refused = served.stage("echo ran")
+    assert refused.wait().message == "The job's files did not come: Busy."
     assert [(each.result.outcome, each.output) for each in (missing, garbled, refused)] == [
         ("abandoned", [])
     ] * 3

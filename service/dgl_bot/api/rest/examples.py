@@ -106,6 +106,7 @@ _JOB = {"build_id": 318, "repo": "acme/widgets", "pull": 12, "number": 2, "stage
 _BRANCHES = {"head": "sort-in-place", "base": "main", "title": "Sort in place"}
 
 EXAMPLES: dict[str, dict[str, Any]] = {
+    "Readiness": {"status": "ok", "warnings": []},
     "Attempt": {
         "stage": "Unit test",
         "number": 1,
