@@ -19,7 +19,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,8 @@ class Siege(ExitStack):
         super().__init__()
         self.hub = self.enter_context(closing(GitHub(folder)))
         self.hub.repository.commit("main", {"README": ""})
-        self.service = self.enter_context(closing(Deployment(folder)))
+        self.service = Deployment(folder)
+        self.callback(self._stop)
         project = Repository(folder / "project.git")
         stages = [{"name": f"S{number}", "run": "x"} for number in range(100)]
         suites = {"s": {"kind": "command", "run": "x"}}
@@ -58,6 +59,10 @@ class Siege(ExitStack):
             self.call("/repos/me/project/pulls", head=f"change-{number}", base="main")
         hello = {"protocol": protocol.VERSION, "name": "a", "detected": ["cpu"], "hardware": HARDWARE}
         self._runner_id = self.post("/runner/hello", self._runner, json=hello).json()["runner_id"]
+
+    def _stop(self) -> None:
+        with redirect_stdout(sys.stderr):  # The service's log, apart from the figures.
+            self.service.close()
 
     def post(self, route: str, token: str, **options: Any) -> httpx.Response:
         headers = {"Authorization": f"Bearer {token}"}
