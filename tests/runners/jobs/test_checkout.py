@@ -111,8 +111,8 @@ def test_a_checkout_outlasts_a_short_outage(served):
     assert served.stage("test -s README").wait().outcome == "succeeded"
 
 
-def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(served, monkeypatch):
-    monkeypatch.setattr("dgl_runner.jobs.job._PATIENCE", 0.5)
+def test_a_failed_checkout_is_abandoned_and_keeps_the_cache(serve):
+    served = serve(prelude="from dgl_runner.jobs import job; job._PATIENCE = 0.5")
     served.stage("true").wait()
     missing = served.stage("echo ran", commit="1" * 40)
     assert missing.wait().message == "The checkout failed: There is no such commit."
