@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sqlalchemy import or_, select
+from sqlalchemy import Select, or_, select
 
 from dgl_bot.bot import Change
 from dgl_bot.messages import outbox
@@ -36,8 +36,7 @@ def of_job(change: Change, job: Job) -> None:
 def hand_over(change: Change, pull: Pull, sha: str) -> None:
     """The pull request was closed, or has moved on from this commit."""
     change.lock(locks.commit(pull.repo, sha))
-    others = select(Build).filter_by(repo=pull.repo, sha=sha).where(Build.kind.in_(_OF_CI))
-    others = others.where(Build.pull_id.is_distinct_from(pull.id)).order_by(Build.id.desc())
+    others = _ci_of_others(pull.repo, sha, pull.id).order_by(Build.id.desc())
     if other := change.session.scalar(others.limit(1)):
         _send(change, _ranked(change, other)[0], with_stages=True)
 
@@ -63,12 +62,14 @@ def _send_stages(change: Change, jobs: list[Job], speaker: Build) -> None:
             outbox.status(change, speaker.repo, statuses.of_job(job, change.bot.links))
 
 
+def _ci_of_others(repo: str, sha: str, pull_id: int | None) -> Select[Build]:
+    alike = select(Build).filter_by(repo=repo, sha=sha).where(Build.kind.in_(_OF_CI))
+    return alike.where(Build.pull_id.is_distinct_from(pull_id))
+
+
 def _ranked(change: Change, build: Build) -> list[Build]:
     """The last build of each who has this commit, the worst first: a pass must not hide a failure."""
-    alike = select(Build).filter_by(repo=build.repo, sha=build.sha).where(Build.kind.in_(_OF_CI))
-    others = change.session.scalars(
-        alike.where(Build.pull_id.is_distinct_from(build.pull_id)).order_by(Build.id)
-    )
+    others = change.session.scalars(_ci_of_others(build.repo, build.sha, build.pull_id).order_by(Build.id))
     latest = {other.pull_id: other for other in others}.values()
     return sorted([build, *latest], key=lambda each: (_rank(each), -each.id))
 

@@ -42,10 +42,14 @@ def _adding(dialect: str) -> Executable:
     return statement
 
 
+def _comment_key(number: int, comment_id: int) -> str:
+    return f"comment:{number}:{comment_id}"
+
+
 def _key(event: Event, delivery_id: str | None) -> str:
     """A comment is the same one by whichever way it came. Any other event may be handled twice."""
     if isinstance(event, Commented):
-        return f"comment:{event.number}:{event.comment_id}"
+        return _comment_key(event.number, event.comment_id)
     return f"{_KIND_OF[type(event)]}:{delivery_id or uuid.uuid4().hex}"
 
 
@@ -106,7 +110,7 @@ def later_of_its_kind(session: Session, delivery: Delivery) -> list[Event]:
 
 def comments_passed(change: Change, repo: str, number: int, comment_id: int) -> Sequence[Delivery]:
     """Those that came before a comment, and still wait."""
-    own = select(Delivery.id).filter_by(repo=repo, key=f"comment:{number}:{comment_id}").scalar_subquery()
+    own = select(Delivery.id).filter_by(repo=repo, key=_comment_key(number, comment_id)).scalar_subquery()
     waiting = select(Delivery).filter_by(lane=locks.pull(repo, number), state="pending", kind="comment")
     return change.session.scalars(
         waiting.where(Delivery.id < own.correlate(None)).order_by(Delivery.id)
