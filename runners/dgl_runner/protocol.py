@@ -186,6 +186,9 @@ class BenchmarkSuite(Environment):
     exclude: list[str] = []
     threshold: float = 0.02
     """The least change, as a fraction, that is called slower or faster."""
+    thresholds: list[tuple[str, float]] = []
+    """Each takes its place for the benchmarks that the item matches. The last match decides."""
+    measure: list[Literal["time", "memory"]] = ["time"]
     higher_is_better: bool | list[str] = []
     """For every benchmark that reports its own value, or for those that the items match; `!item` says no."""
     budget: float | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 from dgl_bot.api import limits
 from dgl_bot.api.runner import source
 from dgl_bot.commands import parser
-from dgl_bot.config import fields, path_filter, pipeline, reader, secrets
+from dgl_bot.config import fields, path_filter, pipeline, reader, runnable, secrets, suites
 from dgl_bot.forges import webhooks
 from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.forges.github import GitHubWebhook
@@ -40,8 +40,9 @@ IN_THE_CODE = {
     "Stages and suites": [pipeline.MAX_STAGES, pipeline.MAX_SUITES],
     "One `env`": [fields.MAX_VARIABLES, fields.MAX_ENV_CHARS],
     "The `paths` of all stages": [path_filter.MAX_PATTERNS, path_filter.MAX_PATTERN_CHARS],
-    "`args`, as one text": [pipeline.MAX_ARGS_CHARS],
-    "`cache`": [pipeline.MAX_CACHED_FOLDERS],
+    "`args`, as one text": [suites.MAX_ARGS_CHARS],
+    "`cache`": [runnable.MAX_CACHED_FOLDERS],
+    "`thresholds`": [suites.MAX_THRESHOLDS],
     "`shards`": [protocol.MAX_SHARDS],
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],

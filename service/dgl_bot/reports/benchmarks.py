@@ -4,14 +4,15 @@ import math
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar, get_args
 
 from dgl_bot.reports import markdown as md
+from dgl_bot.reports import profiles
 from dgl_bot.reports.ranking import rank
 from dgl_bot.store.models import BenchmarkRecord
 from dgl_bot.text import units
-from dgl_runner.protocol import COMPARED, BenchmarkResult, FunctionTime, Verdict
+from dgl_runner.protocol import COMPARED, BenchmarkResult, Verdict
 from dgl_runner.text import clip
 
 Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)
@@ -97,9 +98,7 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     notes = [f"\nThe results of {row.name} changed." for row in rows if row.results_changed]
-    for row in worst_first(rows):
-        if grown := [f"  {_growth(found, str)}" for found in functions(row)]:
-            notes += [f"\nWhere the time of {row.name} grew:", *grown]
+    notes += profiles.in_terminal(worst_first(rows))
     for lead, names, message in _reasons(rows):
         notes += [f"\n{lead}: {units.listed(names, _MAX_NAMES, str)}", textwrap.indent(message, "  ")]
     if any(row.verdict == "broken" for row in rows):
@@ -107,23 +106,6 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
     for names, why in _choices(rows):
         notes += [f"\nChosen: {units.listed(names, _MAX_NAMES, str)}", f"  {why}"]
     return "\n".join([*([*table, *notes, ""] if lines[1:] else []), status, f"{summary(rows)}."])
-
-
-def functions(row: Row) -> list[FunctionTime]:
-    return [FunctionTime.model_validate(found) for found in row.profile]
-
-
-def _growth(found: FunctionTime, quote: Callable[[str], str]) -> str:
-    place = quote(f"{found.file}:{found.line}") if found.own else "library"
-    growth, head = (units.quantity(seconds, "seconds") for seconds in (found.head - found.base, found.head))
-    return f"{quote(found.function)} ({place}): +{growth}" + (f", to {head}" if found.base else ", new")
-
-
-def causes(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
-    """Why each is slower, where it was profiled."""
-    for row in [row for row in rows if row.profile][:_MAX_MESSAGES]:
-        lines = [f"- {_growth(found, md.code)}" for found in functions(row)[:10]]
-        yield "\n".join([f"Where the time of {md.code(row.name)} grew, per call under a profiler:\n", *lines])
 
 
 def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
@@ -137,7 +119,7 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
             f"**The results changed:** {md.codes(changed, 10)}. "
             "Each side gives the same output every time, and the two differ."
         )
-    yield from causes(notable)
+    yield from profiles.in_comment(notable)
     for lead, names, message in _reasons(rows):
         yield f"{lead}: {md.codes(names, _MAX_NAMES)}\n\n{md.block(message, 1000)}"
     if any(row.verdict == "broken" for row in rows):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from dgl_bot.reports import benchmarks
 from dgl_bot.reports import markdown as md
+from dgl_bot.reports import profiles
 from dgl_bot.store.models import BenchmarkRecord, Bisection, Build
 from dgl_bot.text import units
 from dgl_runner.text import clip
@@ -79,7 +79,7 @@ def _confirmation(bisection: Bisection, build: Build, found: BenchmarkRecord | N
     if found and bisection.confirmed:
         size = f": {units.change(found.ratio)} ({units.interval(found.low, found.high)})" * bool(found.ratio)
         yield f"A comparison with its parent confirms it{size}."
-        yield from benchmarks.causes([found])
+        yield from profiles.in_comment([found])
     elif len(bisection.suspects) > 1:
         sha = build.jobs[-1].commit[:10]
         yield f"The steps pointed to `{sha}`, but it is no slower than its parent, so the range is wider."

@@ -2,15 +2,7 @@
 
 from dgl_bot.store.kinds import BuildKind
 from dgl_bot.store.models.access import Role, Runner, SignIn, SigningKey, Token
-from dgl_bot.store.models.benchmarks import (
-    BenchmarkRecord,
-    Bisection,
-    HistoryRun,
-    InterimVerdict,
-    Point,
-    SampleRecord,
-    Series,
-)
+from dgl_bot.store.models.benchmarks import BenchmarkRecord, InterimVerdict, SampleRecord
 from dgl_bot.store.models.builds import (
     BASE_SUFFIX,
     MAX_ATTEMPTS,
@@ -28,6 +20,7 @@ from dgl_bot.store.models.builds import (
     Repository,
 )
 from dgl_bot.store.models.cases import CaseRecord, Flake, Mark
+from dgl_bot.store.models.history import Bisection, HistoryRun, Point, Series
 from dgl_bot.store.models.local import LocalComment, LocalPull
 from dgl_bot.store.models.machines import Ending, Machine, Site
 from dgl_bot.store.models.messages import Announcement, Delivery, Message
