@@ -4,7 +4,7 @@
 
 Each run compares two new commits. Twelve of fourteen benchmarks have identical code. The other two,
 different ones each time, do 5% and 3% more work on the quiet machine, and 10% and 5% more on the loaded one,
-where each core also has a busy loop. Runs add up in FOLDER/runs.jsonl, so the command can be stopped and
+where each core has a busy loop or another run. Runs add up in FOLDER/runs.jsonl, so the command can be stopped and
 repeated. `asv` must be on PATH.
 """
 
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--machine", choices=list(PLANTED))
     parser.add_argument("--runs", type=int, default=40, help="for each tool and machine, in all")
     parser.add_argument("--tools", default=",".join(TOOLS))
-    parser.add_argument("--jobs", type=int, default=1, help="loaded runs at once, which adds to the load")
+    parser.add_argument("--jobs", type=int, default=1, help="loaded runs at once; each takes a busy loop's place")
     options = parser.parse_args()
     projects: SimpleQueue[Project] = SimpleQueue()
     for number in range(options.jobs):
@@ -99,7 +99,8 @@ def main() -> None:
     for machine in [options.machine] if options.machine else PLANTED:
         done = Counter(run["tool"] for run in runs if run["machine"] == machine)
         due = [(tool, n) for n in range(options.runs) for tool in options.tools.split(",") if n >= done[tool]]
-        loops, jobs = (os.cpu_count() or 1, options.jobs) if machine == "loaded" else (0, 1)
+        jobs = options.jobs if machine == "loaded" else 1
+        loops = max(0, (os.cpu_count() or 1) + 1 - jobs) if machine == "loaded" else 0
         with busy_loops(loops), ThreadPoolExecutor(jobs) as pool:
             try:
                 for pending in [pool.submit(one_run, projects, machine, *each) for each in due]:
