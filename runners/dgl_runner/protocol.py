@@ -46,6 +46,7 @@ MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
 MAX_SHARDS = 64
 MAX_SLOTS = 256
+MAX_PACKAGES = 5000
 MAX_MESSAGE_CHARS = 4000
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 HARDWARE_LABELS = ("cpu", "gpu", "win64")
@@ -215,6 +216,8 @@ class BenchmarkWork(_Wire):
     """Whether to profile the worst slowdowns."""
     broken_fails: bool = False
     """What fails on both sides is `failed`. On the default branch, the base's failure is no excuse."""
+    lists_packages: bool = False
+    """The result is to say what was installed."""
     affected: bool = False
     """Only what the change can reach is timed."""
     shard: int = 0
@@ -356,3 +359,5 @@ class Result(_Wire):
     benchmarks: list[BenchmarkResult] = Field(default=[], max_length=MAX_BENCHMARKS, fail_fast=True)
     hardware: Hardware | None = None
     """What this job had of the runner's."""
+    packages: dict[Name, Name] = Field(default={}, max_length=MAX_PACKAGES)
+    """The version of each that the head had, by `SUITE PACKAGE`."""

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,7 +14,7 @@ from dgl_runner.jobs.confinement import confine
 from dgl_runner.jobs.interim import InterimSender
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.measure.plan import Checkout, Plan
-from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, Result
+from dgl_runner.protocol import MAX_PACKAGES, BenchmarkSuite, BenchmarkWork, Result
 from dgl_runner.result_lines import read_result
 from dgl_runner.workspace import paths
 from dgl_runner.workspace.removal import remove
@@ -38,6 +39,8 @@ def run_benchmarks(job: Job, work: BenchmarkWork) -> Result:
         job.end_processes()
     worst = min(results, key=lambda result: (result.outcome != "error", result.outcome == "succeeded"))
     worst.benchmarks = [row for result in results for row in result.benchmarks]
+    packages = (each for result in results for each in result.packages.items())
+    worst.packages = dict(islice(packages, MAX_PACKAGES))
     return worst
 
 

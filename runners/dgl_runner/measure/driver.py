@@ -12,7 +12,7 @@ from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.launcher import Launcher
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
-from dgl_runner.measure.preparation import files
+from dgl_runner.measure.preparation import files, packages
 from dgl_runner.measure.preparation.provenance import Provenance
 from dgl_runner.measure.preparation.sides import SIDES, Sites
 from dgl_runner.measure.progress import Progress, Show, in_lines
@@ -38,6 +38,8 @@ def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
             rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
             most_samples = MAX_SAMPLES // max(1, len(rows) + len(plan.work.settled))
             _measure(plan.work, runs, Progress(runs, show or in_lines(say), plan.journal, most_samples), say)
+            heads = {run.suite.name: run.head for run in runs if plan.work.lists_packages}
+            installed = packages.installed(heads)
             causes.check_digests(runs, say)
             if plan.work.profile:
                 causes.profile_slowdowns(runs, say)
@@ -55,6 +57,7 @@ def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
         outcome="failed" if failed else "succeeded",
         message=_describe_failures(failed),
         benchmarks=[row.result(most_samples) for row in rows],
+        packages=installed,
     )
 
 
@@ -144,7 +147,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
             for run in runs[:1]:
                 run.launcher.rest()
             say(f"Collecting the benchmarks of {suite.name}.")
-            provenance = Provenance(suite, layout, own_sites)
+            provenance = Provenance(suite, layout, own_sites, plan.is_one_code)
             job = adapter_job(suite, layout["head"], provenance.packages, plan.scratch)
             launcher = Launcher(suite, own_sites, overlay, job, plan.scratch, guard, say)
             cleanup.callback(launcher.close)

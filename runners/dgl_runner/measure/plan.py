@@ -23,6 +23,10 @@ class Plan(BaseModel):
     head: Checkout
     python: str
     """The project's interpreter, which runs the benchmarks."""
+    base_python: str | None = None
+    """Another one for the base."""
+    is_one_code: bool = False
+    """Only the two interpreters are compared, so each may import the project from wherever it does."""
     scratch: Path
     """A folder outside both checkouts. Whoever made the plan removes it."""
     variables: dict[str, str]

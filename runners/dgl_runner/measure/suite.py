@@ -46,6 +46,7 @@ class SuiteRun:
     ) -> None:
         self.suite, self.launcher = suite, launcher
         self._sites, self._overlay, self._deadline, self._reach = sites, overlay, deadline, reach
+        self.head = sites["head"]
         self.benchmarks: list[Benchmark] = []
         self.unreadable: list[Benchmark] = []
         """What stands in for the head's modules that gave no benchmarks, or for the whole suite."""

@@ -21,7 +21,7 @@ _REINSTALL = "Have `setup` install the checkout last, with `pip install --force-
 
 class Provenance:
     def __init__(
-        self, suite: BenchmarkSuite, layouts: Mapping[Side, Layout], sites: Mapping[Side, Site]
+        self, suite: BenchmarkSuite, layouts: Mapping[Side, Layout], sites: Mapping[Side, Site], waived: bool
     ) -> None:
         self._suite, self._layouts, self._sites = suite, layouts, sites
         base, head = (sites[side].checkout for side in ("base", "head"))
@@ -37,6 +37,8 @@ class Provenance:
             )
         )
         """Those to check. Beside `imports`, only what the two commits do not have alike."""
+        if waived:
+            self.packages = []
 
     def check(self, collected: Mapping[Side, Event]) -> None:
         """Raises `MeasureError`."""

@@ -128,17 +128,18 @@ class Sites:
     def _make(self, suite: BenchmarkSuite, side: Side, kept: KeptEnvironments | None) -> Site:
         plan = self._plan
         checkout: Checkout = getattr(plan, side)
+        interpreter = (side == "base" and plan.base_python) or plan.python
         variables = job_variables(
             checkout.path,
             plan.scratch / side,
-            plan.python,
+            interpreter,
             self._inherited,
             {**plan.variables, **self._own[side], "DGL_SIDE": side, "GIT_COMMIT": checkout.commit},
             suite.env,
             suite.venv,
             venv_folder=kept.venv(side) if kept else None,
         )
-        python, venv, failure = str(find_interpreter(plan.python)), None, None
+        python, venv, failure = str(find_interpreter(interpreter)), None, None
         if suite.venv:
             venv = Path(variables["VIRTUAL_ENV"]).resolve()
             python = shutil.which("python", path=variables["PATH"]) or python
