@@ -4,8 +4,8 @@
 
 Each run compares two new commits. Twelve of fourteen benchmarks have identical code. The other two,
 different ones each time, do 5% and 3% more work on the quiet machine, and 10% and 5% more on the loaded one,
-where each core has a busy loop or another run. Runs add up in FOLDER/runs.jsonl, so the command can be stopped and
-repeated. `asv` must be on PATH.
+where each core has a busy loop or another run. Runs add up in FOLDER/runs.jsonl, so the command can be
+stopped and repeated. `asv` must be on PATH.
 """
 
 import argparse
@@ -88,7 +88,9 @@ def main() -> None:
     parser.add_argument("--machine", choices=list(PLANTED))
     parser.add_argument("--runs", type=int, default=40, help="for each tool and machine, in all")
     parser.add_argument("--tools", default=",".join(TOOLS))
-    parser.add_argument("--jobs", type=int, default=1, help="loaded runs at once; each takes a busy loop's place")
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="loaded runs at once; each takes a busy loop's place"
+    )
     options = parser.parse_args()
     projects: SimpleQueue[Project] = SimpleQueue()
     for number in range(options.jobs):

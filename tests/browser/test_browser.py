@@ -58,7 +58,7 @@ def test_a_comparison_of_2000_benchmarks_is_read_down_to_samples_and_profile(pag
     assert len(download.value.path().read_text().splitlines()) == 2001
     page.locator(".overview a.slower").last.click()
     expect(page.locator("#profile tbody tr").first).to_contain_text("pick_neighbors")
-    expect(page.locator("#samples figcaption")).to_contain_text("576 samples from 12 pairs")
+    expect(page.locator(".sampled figcaption")).to_contain_text("576 samples from 12 pairs")
 
 
 def test_every_page_fits_a_phone_and_follows_a_dark_theme(page, scene):

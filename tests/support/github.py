@@ -74,6 +74,8 @@ class GitHub:
         self.tokens = {TOKEN: ("bot", math.inf)}
         self.app_key, self.checks_replies = None, True
         self.pulls, self.comments, self.status_log = {}, [], []
+        self.issues, self.artifacts = {}, []
+        """An artifact is its run's id, its name and its zip file."""
         self.faults, self.git_is_down = [], False
         self.lag = 0
         """For so many seconds after a webhook, a read of its pull request still gives what was before."""
@@ -113,6 +115,15 @@ class GitHub:
     def emit(self, kind, **payload):
         self.deliveries.append((kind, {**payload, "repository": self.repository_json()}))
 
+    def next_number(self):
+        return len(self.pulls) + len(self.issues) + 1
+
+    def move_main(self, sha):
+        before = self.repository.sha("refs/heads/main")
+        self.repository.git("update-ref", "refs/heads/main", sha)
+        self.emit("push", ref="refs/heads/main", before=before, after=sha)
+        return sha
+
     def push_to_main(self, files):
         before = self.repository.git("for-each-ref", "--format=%(objectname)", "refs/heads/main") or "0" * 40
         after = self.repository.commit("main", files)
@@ -121,7 +132,7 @@ class GitHub:
 
     def open_pull(self, files=None, author="developer", fork=False, **state):
         with self.lock:
-            pull = Pull(self, len(self.pulls) + 1, author, author if fork is True else fork or None, **state)
+            pull = Pull(self, self.next_number(), author, author if fork is True else fork or None, **state)
             pull.commit(files or {f"change-{pull.number}.txt": "first"}, parent=pull.base)
             self.pulls[pull.number] = pull
             pull.emit("opened")
@@ -130,7 +141,7 @@ class GitHub:
     def open_pull_from(self, sha, base, author="outsider"):
         """Anyone who can read the repository may propose one of its branches for another."""
         with self.lock:
-            pull = Pull(self, len(self.pulls) + 1, author, None, base=base, sha=sha)
+            pull = Pull(self, self.next_number(), author, None, base=base, sha=sha)
             self.repository.git("update-ref", f"refs/pull/{pull.number}/head", sha)
             self.pulls[pull.number] = pull
             pull.emit("opened")
@@ -208,6 +219,8 @@ class Pull:
     draft: bool = False
     state: str = "open"
     sha: str = ""
+    labels: tuple = ()
+    merged_as: str = ""
 
     def __post_init__(self):
         self.created_at = self.pushed_at = self.updated_at = self.hub.clock()
@@ -231,6 +244,15 @@ class Pull:
     def update(self, action, **state):
         vars(self).update(state)
         self.emit(action)
+
+    def test_merge(self):
+        sha = self.hub.repository.merge(self.base, self.sha)
+        self.hub.repository.git("update-ref", f"refs/pull/{self.number}/merge", sha)
+        return sha
+
+    def merge(self):
+        self.update("closed", state="closed", merged_as=self.test_merge())
+        return self.hub.move_main(self.merged_as)
 
     def comment(self, author, body):
         return self.hub.add_comment(self.number, author, body)
@@ -283,6 +305,8 @@ class Pull:
             "html_url": f"{hub.url}/{hub.name}/pull/{self.number}",
             "state": self.state,
             "draft": self.draft,
+            "labels": [{"name": name, "archived_at": None} for name in self.labels],
+            "merged_at": _iso(self.updated_at) if self.merged_as else None,
             "created_at": _iso(self.created_at),
             "updated_at": _iso(self.updated_at),
             "head": head,

@@ -42,8 +42,10 @@ class Description:
         for pattern, operations in self._operations:
             if pattern.fullmatch(path) and method.lower() in operations:
                 return operations[method.lower()]
-        if re.fullmatch(r"/repos/[^/]+/[^/]+/git/matching-refs/.+", path):
-            return None  # GitHub documents it, and the part of the description that is at hand lacks it.
+        if re.fullmatch(
+            r"/repos/[^/]+/[^/]+/(git/matching-refs/.+|issues|commits/\w+/pulls|actions/.+)", path
+        ):
+            return None  # GitHub documents these, and the part of the description that is at hand lacks them.
         raise AssertionError(f"GitHub has no {method} {path}")
 
     def check_request(self, operation, query, body):

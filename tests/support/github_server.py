@@ -10,6 +10,7 @@ import re
 import subprocess
 import tempfile
 import traceback
+from dataclasses import dataclass
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -21,6 +22,17 @@ from tests.support.github_description import description
 from tests.support.repository import Repository
 
 
+@dataclass
+class Issue:
+    number: int
+    author: str
+    title: str
+    body: str
+
+    def json(self):
+        return {"number": self.number, "title": self.title, "body": self.body, "user": {"login": self.author}}
+
+
 class Refusal(Exception):
     def __init__(self, status, message, **headers):
         self.reply = (status, {"message": message}, headers)
@@ -28,7 +40,15 @@ class Refusal(Exception):
 
 def _upload_pack(path, request, *options):
     env = {"PATH": os.environ["PATH"], "GIT_PROTOCOL": "version=2"}
-    command = ["git", "upload-pack", "--stateless-rpc", *options, path]
+    command = [
+        "git",
+        "-c",
+        "uploadpack.allowAnySHA1InWant=true",
+        "upload-pack",
+        "--stateless-rpc",
+        *options,
+        path,
+    ]
     return subprocess.run(command, input=request, env=env, capture_output=True).stdout
 
 
@@ -63,6 +83,9 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if ".git/" in self.route:
                 return self._git(url.query, raw)
+            if self.route.startswith("/files/"):
+                assert "authorization" not in self.headers
+                return self._send(200, self.hub.artifacts[int(self.route.removeprefix("/files/"))][2], {})
             with self.hub.lock:
                 status, value, headers = self._rest(json.loads(raw) if raw else None)
         except Refusal as refusal:
@@ -171,6 +194,11 @@ class Handler(BaseHTTPRequestHandler):
             "GET R/git/matching-refs/(.+)": self._refs,
             "GET R/branches/(.+)": self._branch,
             "GET R/collaborators/([^/]+)/permission": self._permission,
+            "GET R/commits/([0-9a-f]{40})/pulls": self._pulls_of,
+            r"GET R/actions/runs/(\d+)/artifacts": self._artifacts,
+            r"GET R/actions/artifacts/(\d+)/zip": self._to_artifact,
+            "GET R/issues": lambda: self._page([issue.json() for issue in hub.issues.values()]),
+            "POST R/issues": self._open_issue,
             "GET R/issues/comments": lambda: self._comments(None),
             r"GET R/issues/(\d+)/comments": self._comments,
             r"POST R/issues/(\d+)/comments": self._post_comment,
@@ -210,6 +238,29 @@ class Handler(BaseHTTPRequestHandler):
         shown = (pull.as_read() for pull in self.hub.pulls.values() if pull.state == "open" or self.hub.lag)
         return self._page([pull for pull in shown if pull and pull["state"] == "open"])
 
+    def _pulls_of(self, sha):
+        return self._page([pull.json() for pull in self.hub.pulls.values() if pull.merged_as == sha])
+
+    def _artifacts(self, run):
+        found = [
+            {"id": number, "name": name, "expired": False}
+            for number, (own_run, name, _) in enumerate(self.hub.artifacts)
+            if own_run == int(run)
+        ]
+        return 200, {"total_count": len(found), "artifacts": found}
+
+    def _to_artifact(self, number):
+        """Under another name, this server stands in for the host that keeps the files."""
+        raise Refusal(
+            302, "Found", Location=f"{self.hub.url.replace('127.0.0.1', 'localhost')}/files/{number}"
+        )
+
+    def _open_issue(self, title, body):
+        self._check_body(body)
+        number = self.hub.next_number()
+        self.hub.issues[number] = Issue(number, self.login, title, body)
+        return 201, self.hub.issues[number].json()
+
     def _refs(self, start):
         listing = self.hub.repository.git(
             "for-each-ref", "--format=%(refname) %(objectname)", f"refs/{start}"
@@ -246,7 +297,8 @@ class Handler(BaseHTTPRequestHandler):
         self._check_body(body)
         if self.hub.clock() < self.hub.spam_guard_until:
             raise Refusal(422, "Validation Failed: was submitted too quickly")
-        return 201, self.hub.comment_json(self._pull(number).comment(self.login, body))
+        thread = self.hub.issues.get(int(number)) or self._pull(number)
+        return 201, self.hub.comment_json(self.hub.add_comment(thread.number, self.login, body))
 
     def _edit_comment(self, comment_id, body):
         self._check_body(body)

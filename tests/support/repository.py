@@ -23,13 +23,18 @@ class Repository:
     def sha(self, ref):
         return self.git("rev-parse", ref)
 
-    def commit(self, ref, files, parent=None):
+    def merge(self, first, second):
+        """Gives the merge commit, which no ref has."""
+        tree = self.git("merge-tree", "--write-tree", first, second)
+        identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+        return self.git(*identity, "commit-tree", tree, "-p", first, "-p", second, "-m", "Merge")
+
+    def commit(self, ref, files, parent=None, message="change"):
         """Commits to a branch or a full ref. `parent` defaults to its tip; None as a file deletes it."""
         ref = ref if ref.startswith("refs/") else f"refs/heads/{ref}"
         parent = self.sha(parent) if parent else self.git("for-each-ref", "--format=%(objectname)", ref)
-        script = (
-            f"commit {ref}\ncommitter test <test@localhost> {next(_SECONDS)} +0000\ndata 6\nchange\n".encode()
-        )
+        script = f"commit {ref}\ncommitter test <test@localhost> {next(_SECONDS)} +0000\n".encode()
+        script += f"data {len(message)}\n{message}\n".encode()
         script += f"from {parent}\n".encode() if parent else b""
         for name, content in files.items():
             if content is None:

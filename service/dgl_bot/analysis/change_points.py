@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 LEAST_CHANGE = 0.02
+SPREAD_PER_STEP = 1.4826 / math.sqrt(2)
+"""Turns the median difference between neighbours into a standard deviation."""
 _SHORTEST_STRETCH = 3
 _PENALTY = 5
 """Times the logarithm of the length, on values in units of their noise."""
@@ -23,7 +25,7 @@ def find_steps(values: Sequence[float]) -> list[int]:
     signal = np.array(values, float)
     signal = np.log(signal) if signal.min() > 0 else signal / np.abs(signal).max()
     # The median of the differences between neighbours sees neither steps nor spikes.
-    noise = max(_LEAST_NOISE, 1.4826 / math.sqrt(2) * float(np.median(np.abs(np.diff(signal)))))
+    noise = max(_LEAST_NOISE, SPREAD_PER_STEP * float(np.median(np.abs(np.diff(signal)))))
     windows = np.lib.stride_tricks.sliding_window_view(signal, 2 * _SHORTEST_STRETCH - 1)
     around = np.pad(np.median(windows, axis=1), _SHORTEST_STRETCH - 1, mode="edge")
     signal = np.where(np.abs(signal - around) > _SPIKE * noise, around, signal)

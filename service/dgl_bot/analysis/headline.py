@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from dgl_runner.protocol import COMPARED
 
+STOP_A_GATE = ("slower", "not_compared")
 _SHOULD_BE_COMPARED = (*COMPARED, "not_compared", "broken", "failed")
 
 
@@ -19,7 +20,7 @@ def choose(rows: Iterable[tuple[str, str]], gated: Collection[str]) -> Headline:
     verdicts = {verdict for _, verdict in found}
     if "failed" in verdicts:
         return Headline("failed")
-    is_stopped = any(suite in gated and verdict in ("slower", "not_compared") for suite, verdict in found)
+    is_stopped = any(suite in gated and verdict in STOP_A_GATE for suite, verdict in found)
     status: Literal["succeeded", "failed"] = "failed" if is_stopped else "succeeded"
     if "slower" in verdicts:
         return Headline(status, "slower")

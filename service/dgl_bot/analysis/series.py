@@ -2,36 +2,18 @@
 
 import hashlib
 import json
-import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from dgl_bot.analysis.change_points import find_steps
-from dgl_bot.store.models import BenchmarkRecord, HistoryRun, Job, Point, Series
+from dgl_bot.store.models import BenchmarkRecord, DroppedCommit, HistoryRun, Job, Point, Series
 
 MAX_POINTS = 1000
 """Change points are looked for in so many of the newest points."""
-_NEARBY = 2
-
-
-@dataclass(frozen=True)
-class ChangePoint:
-    before: Point
-    after: Point
-    """The cause is one of the commits after `before`'s, up to and including this one's."""
-    level_before: float
-    level_after: float
-    verdict: Literal["slower", "faster"]
-    confirmed: bool | None
-    """Whether the paired comparison of the two commits agrees. None if they were never compared."""
-
-    @property
-    def ratio(self) -> float | None:
-        return self.level_after / self.level_before if self.level_before else None
+MAX_POINTS_ALONE = 10_000
+"""And in so many, where a single series is asked for."""
 
 
 def record(session: Session, job: Job, rows: Sequence[BenchmarkRecord], now: float) -> None:
@@ -41,7 +23,7 @@ def record(session: Session, job: Job, rows: Sequence[BenchmarkRecord], now: flo
     if run is None:
         return
     hardware = job.attempts[-1].hardware
-    keys = [_key(build.instance, hardware, row) for row in rows]
+    keys = [key_of(build.instance, hardware, row.name, row.unit) for row in rows]
     alike = select(Series).filter_by(repo=build.repo).where(Series.key.in_(keys))
     known = {series.key: series for series in session.scalars(alike)}
     for row, key in zip(rows, keys, strict=True):
@@ -52,7 +34,8 @@ def record(session: Session, job: Job, rows: Sequence[BenchmarkRecord], now: flo
         series.suite, series.higher_is_better = row.suite, row.higher_is_better
         point = Point(series=series, build_id=build.id, commit=job.commit, base_commit=build.base_sha)
         point.depth, point.measured_at = run.depth, now
-        point.value, point.ratio, point.verdict = row.head, row.ratio, row.verdict
+        point.value, point.base_value, point.ratio, point.verdict = row.head, row.base, row.ratio, row.verdict
+        point.benchmark_changed = row.name.startswith(tuple(run.edited))
         session.add(point)
 
 
@@ -61,32 +44,14 @@ def machine_of(hardware: dict[str, Any]) -> list[object]:
     return [hardware["cpu"], hardware["cores"], hardware.get("gpus"), hardware["os"].partition(" ")[0]]
 
 
-def _key(instance: str | None, hardware: dict[str, Any], row: BenchmarkRecord) -> str:
-    return hashlib.sha256(
-        json.dumps([instance, machine_of(hardware), row.name, row.unit]).encode()
-    ).hexdigest()
+def key_of(instance: str | None, hardware: dict[str, Any], name: str, unit: str) -> str:
+    return hashlib.sha256(json.dumps([instance, machine_of(hardware), name, unit]).encode()).hexdigest()
 
 
-def points_of(session: Session, series: Series) -> list[Point]:
-    """The newest ones, in the order of their commits."""
-    newest = select(Point).filter_by(series_id=series.id).order_by(Point.depth.desc(), Point.id.desc())
-    return list(session.scalars(newest.limit(MAX_POINTS)))[::-1]
-
-
-def change_points(series: Series, points: Sequence[Point]) -> list[ChangePoint]:
-    values = [point.value for point in points]
-    bounds = [0, *find_steps(values), len(values)]
-    found = []
-    for start, step, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
-        before, after = statistics.median(values[start:step]), statistics.median(values[step:end])
-        verdict: Literal["slower", "faster"] = (
-            "faster" if (after > before) == series.higher_is_better else "slower"
-        )
-        # Noise can shift a step by a point or two, and the paired verdicts know better where it was.
-        nearby = range(max(start + 1, step - _NEARBY), min(end, step + _NEARBY + 1))
-        paired = [index for index in nearby if points[index].base_commit == points[index - 1].commit]
-        agreeing = [index for index in paired if points[index].verdict == verdict]
-        place = min(agreeing, key=lambda index: abs(index - step), default=step)
-        confirmed = bool(agreeing) if place in paired else None
-        found.append(ChangePoint(points[place - 1], points[place], before, after, verdict, confirmed))
-    return found
+def points_of(session: Session, series: Series, most: int = MAX_POINTS, dropped: bool = False) -> list[Point]:
+    """The newest ones, in the order of their commits: those that the branch has, or those that it lost."""
+    is_dropped = Point.commit.in_(select(DroppedCommit.sha).filter_by(repo=series.repo))
+    own = select(Point).filter_by(series_id=series.id).where(is_dropped if dropped else ~is_dropped)
+    newest = own.order_by(Point.depth.desc(), Point.id.desc()).limit(most)
+    # Imported commits that the branch never had share a place, and only their dates order them.
+    return sorted(session.scalars(newest), key=lambda point: (point.depth, point.measured_at, point.id))

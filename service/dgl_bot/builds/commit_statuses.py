@@ -5,6 +5,8 @@ from dataclasses import replace
 from sqlalchemy import Select, or_, select
 
 from dgl_bot.bot import Change
+from dgl_bot.builds import acceptances
+from dgl_bot.forges.protocol import CommitStatus
 from dgl_bot.messages import outbox
 from dgl_bot.reports import statuses
 from dgl_bot.store import locks
@@ -45,14 +47,25 @@ def carry_over(change: Change, pull: Pull, sha: str) -> None:
     """A merge queue waits for each required status. Benchmarks are not run again, so what passed stands."""
     runs = select(Build).filter_by(pull_id=pull.id, sha=pull.head_sha, kind="regression").order_by(Build.id)
     for last in {run.instance: run for run in change.session.scalars(runs)}.values():
-        status = statuses.of_build(_of_runs(change, last), change.bot.links)
+        status = _status(change, _of_runs(change, last))
         status = replace(status, sha=sha, description=f"On the pull request. {status.description}")
         if status.state == "success" and not outbox.has_status(change.session, pull.repo, status):
             outbox.status(change, pull.repo, status)
 
 
+def _status(change: Change, build: Build) -> CommitStatus:
+    session = change.session
+    passes = build.reason == "slower" and (
+        build.status == "succeeded" or acceptances.is_let_through(session, build)
+    )
+    authors = (
+        [given.author for _, given, holds in acceptances.judged(session, build) if holds] if passes else []
+    )
+    return statuses.of_build(build, change.bot.links, accepted_by=list(dict.fromkeys(authors)))
+
+
 def _send(change: Change, build: Build, with_stages: bool = False) -> None:
-    outbox.status(change, build.repo, statuses.of_build(build, change.bot.links))
+    outbox.status(change, build.repo, _status(change, build))
     _send_stages(change, build.jobs if with_stages else [], build)
 
 
@@ -91,6 +104,7 @@ def _of_runs(change: Change, build: Build) -> Build:
     found = change.session.scalars(alike.outerjoin(Pull).where(counts).order_by(Build.id))
     latest = {(other.pull_id, other.command): other for other in found}.values()
     failed = [other for other in latest if other.status == "failed" or other.reason == "not_compared"]
+    failed = [other for other in failed if not acceptances.is_let_through(change.session, other)]
     unfinished = [other for other in latest if other.status in UNFINISHED]
     whole = [other for other in latest if build.is_partial and not other.is_partial]
     return [*failed, *unfinished, *sorted(whole, key=lambda other: -other.id), build][0]

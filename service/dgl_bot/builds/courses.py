@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.builds import bisection, outcome
 from dgl_bot.builds.outcome import Outcome
+from dgl_bot.reports.bisection import Tree
 from dgl_bot.store.models import Build, BuildKind, Job
 
 
@@ -16,7 +17,7 @@ class Course:
     """One more job, which follows from those before it."""
     outcome: Callable[[Session, Build], Outcome] = outcome.of_stages
     """Asked once there is no next job."""
-    findings: Callable[[Session, Build], list[str]] = lambda session, build: []
+    findings: Callable[[Session, Build, Tree], list[str]] = lambda session, build, tree: []
     """Paragraphs of its own for the result comment."""
 
 

@@ -74,6 +74,15 @@ def finish(
     _cancel_unfinished(change, build, reason, message)
     build.status, build.reason, build.message, build.finished_at = status, reason, message, change.now
     announcements.build_finished(change, build)
+    if build.pull and build.command == "ci" and reason not in ("superseded", "closed", "removed"):
+        _release(change, build.pull)
+
+
+def _release(change: Change, pull: Pull) -> None:
+    """Lets the runs go that have waited for the pull request's CI."""
+    for build in unfinished_builds(change, pull):
+        if build.is_automatic:
+            _advance(change, build)
 
 
 def lease(change: Change, job: Job, runner: Runner, claim_id: str) -> Attempt:
@@ -176,6 +185,8 @@ def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, 
 
 
 def _advance(change: Change, build: Build) -> None:
+    if build.is_automatic and build.pull and _is_behind_ci(change, build.pull, build):
+        return
     ready = []
     for job in build.jobs:
         if job.status != "waiting":
@@ -196,6 +207,10 @@ def _advance(change: Change, build: Build) -> None:
             _advance(change, build)
         else:
             finish(change, build, *course.outcome(change.session, build))
+
+
+def _is_behind_ci(change: Change, pull: Pull, build: Build) -> bool:
+    return all(job.status == "waiting" for job in build.jobs) and bool(unfinished_builds(change, pull, "ci"))
 
 
 def _cancel_unfinished(change: Change, build: Build, reason: Reason | None, message: str) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy.orm import Session
 
 from dgl_bot.analysis import headline
-from dgl_bot.builds import verdicts
+from dgl_bot.builds import acceptances, verdicts
 from dgl_bot.store.models import Build, BuildStatus, Reason
 
 
@@ -27,4 +27,4 @@ def of_stages(session: Session, build: Build) -> Outcome:
         return Outcome("error", broken.reason or "stage_error", broken.message)
     if any(verdict == "failed" for _, verdict in rows):  # of a comparison that was cut short
         build.failed_stage = build.comparisons[0].name
-    return Outcome(*headline.choose(rows, build.must_not_regress))
+    return Outcome(*headline.choose(rows, acceptances.gated(session, build)))

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from dgl_bot.cli import comparison, first_hour, keys, service, texts, tokens
+from dgl_bot.cli import comparison, first_hour, history, keys, service, texts, tokens
 from dgl_bot.cli.remote import acting, reading
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for module in (first_hour, service, texts, comparison, reading, acting):
     app.add_typer(module.commands)
+app.add_typer(history.commands, name="history")
 app.add_typer(tokens.commands, name="token")
 app.add_typer(keys.commands, name="key")
 

@@ -31,6 +31,12 @@ def init(
     only: Annotated[
         File | None, typer.Option(case_sensitive=False, help="Make one of the two files.")
     ] = None,
+    actions: Annotated[
+        bool, typer.Option("--actions", help="Write workflows for GitHub Actions, which need no service.")
+    ] = False,
+    label: Annotated[
+        str | None, typer.Option(help="With --actions: measure only the pull requests that have this label.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is there.")] = False,
     show: Annotated[bool, typer.Option("--print", help="Print the files, and write nothing.")] = False,
 ) -> None:
@@ -40,6 +46,11 @@ def init(
     from dgl_bot.tools.init import pipeline, settings, writing
     from dgl_bot.tools.init.checkout import Checkout, InitError
 
+    if (actions and (forge or public_url or only or not venv)) or (label is not None and not actions):
+        raise typer.BadParameter("--label needs --actions, and that goes only with --force and --print")
+    if actions:
+        _init_actions(label, force, show)
+        return
     public_url = public_url and public_url.strip().rstrip("/")
     with failing_on(InitError):
         checkout = Checkout(Path.cwd())
@@ -70,6 +81,36 @@ def init(
         print(f"Commit and push {pipeline_file.FILE_NAME}. Then `dgl-bot doctor` says what is left to do.")
         if any(suite["kind"] != "tests" for suite in made.get(File.PIPELINE, {}).get("suites", {}).values()):
             print("`dgl-bot compare HEAD` tries the benchmarks here and now, on your uncommitted changes.")
+
+
+def _init_actions(label: str | None, force: bool, show: bool) -> None:
+    from dgl_bot.config.pipeline import FILE_NAME
+    from dgl_bot.tools.init import pipeline, workflows, writing
+    from dgl_bot.tools.init.checkout import Checkout, InitError
+
+    with failing_on(InitError):
+        checkout, action = Checkout(Path.cwd()), workflows.own_action()
+        for name, text in workflows.texts(action, label, bool(checkout.text(".gitmodules").strip())).items():
+            if show:
+                print(f"--- # {name}\n{text}", end="")
+                continue
+            (path := checkout.root / name).parent.mkdir(parents=True, exist_ok=True)
+            shown = os.path.relpath(path)
+            print(
+                f"Wrote {shown}"
+                if writing.write(path, text, force)
+                else f"Left {shown} as it is. `--force` replaces it."
+            )
+        suites = {} if checkout.has(FILE_NAME) else pipeline.draft(checkout, True).get("suites", {})
+    if not checkout.has(FILE_NAME) and all(suite["kind"] == "tests" for suite in suites.values()):
+        print(f"note: No suite of benchmarks was found. Name yours in {FILE_NAME}.", file=sys.stderr)
+    if action == workflows.PLACEHOLDER:
+        print(
+            f"note: In both files, replace {action} with dgl-bot's repository and a tag or commit.",
+            file=sys.stderr,
+        )
+    if not show:
+        print("Commit both. The second takes effect once it is on the default branch.")
 
 
 def _summary(draft: dict[str, Any]) -> str:

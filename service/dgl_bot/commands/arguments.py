@@ -2,7 +2,7 @@
 
 import re
 
-from dgl_bot.commands.model import Bench, Bisect, Cancel, Ci, Invalid, Parsed, Run
+from dgl_bot.commands.model import Accept, Bench, Bisect, Cancel, Ci, Invalid, Parsed, Run
 from dgl_bot.commands.words import Word, selection
 
 SHA = re.compile(r"[0-9a-f]{7,64}")
@@ -47,6 +47,11 @@ def _comparison(kind: type[Run | Bisect], words: list[Word], default_tests: tupl
         return Invalid("no_tests", verb=kind.verb)
     branch = words[2].text if len(words) > 2 else None
     return kind(words[0].text.lower(), tests, branch or None)
+
+
+def accept(words: list[Word]) -> Parsed:
+    tests = selection(words[0].text) if words else ()
+    return Accept(tests) if tests else Invalid("no_tests", verb="accept")
 
 
 def cancel(words: list[Word]) -> Parsed:

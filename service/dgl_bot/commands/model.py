@@ -37,6 +37,12 @@ class Bisect:
 
 
 @dataclass(frozen=True)
+class Accept:
+    verb: ClassVar = "accept"
+    tests: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Retry:
     verb: ClassVar = "retry"
 
@@ -80,7 +86,7 @@ class Invalid:
     """The command that was probably meant."""
 
 
-Command = Ci | Run | Bench | Bisect | Retry | Cancel | Bare
+Command = Ci | Run | Bench | Bisect | Accept | Retry | Cancel | Bare
 Parsed = Command | Invalid
 
 

@@ -7,7 +7,7 @@ from dgl_bot.commands.arguments import SHA
 from dgl_bot.commands.model import Bare, Ci, Invalid, Parsed, Syntax
 from dgl_bot.commands.own_words import lines_of, own_lines, plain
 from dgl_bot.commands.words import OpenQuoteError, split_words
-from dgl_bot.text.spelling import one_slip_apart
+from dgl_bot.text.spelling import slips
 
 MAX_COMMENT_CHARS = 65_536
 MAX_COMMENT_LINES = 5000
@@ -18,7 +18,11 @@ _PUNCTUATION = " .,;:!?\u3002\uff01"
 _MACHINE = re.compile(r"cpu|gpu|win64|[a-z]+\d[a-z0-9-]*\.\d*[a-z]+", re.IGNORECASE)
 _COURTESY = re.compile(r"^please,? |(?:^|,? )(?:please|pls|thanks|thank you)$", re.IGNORECASE)
 _AUXILIARY = re.compile(r"(?:is|was|has|had|does|did|will|should)(?:n.t)?|seems|looks|keeps", re.IGNORECASE)
-_ORDINARY_WORDS = {"ran", "runs", "fun", "ruin", "rung", "sun", "hell", "held", "helps", "states", "cancels"}
+_ORDINARY_WORDS = {
+    *("ran", "runs", "fun", "ruin", "rung", "sun", "gun", "hell", "held", "helps", "heap", "beach", "bunch"),
+    *("states", "state", "stated", "starts", "stays", "static", "cancels", "cancer", "cannel", "retro"),
+    *("accepts", "accepted", "access", "accent", "bisects", "bisected", "canceled", "stars", "stalls"),
+}
 
 Grammar = Mapping[str, Syntax]
 """Each command's, by its verb."""
@@ -83,19 +87,28 @@ def _is_remark(syntax: Syntax, words: list[str]) -> bool:
 
 def _near_miss(word: str, rest: str, grammar: Grammar) -> Invalid | None:
     arguments = rest.replace(", ", ",").split()
-    if len(arguments) > max(syntax.most_words for syntax in grammar.values()) or not word:
+    if not word:
         return None
-    if (
-        arguments
-        and _MACHINE.fullmatch(arguments[0])
-        and word.isalpha()
-        and (len(arguments) > 1 or len(word) > 2)
-    ):
-        return Invalid("unknown_verb", word, "bisect" if one_slip_apart(word, "bisect") else "run")
+    if word not in _ORDINARY_WORDS and (meant := _mistyped(word, grammar)):
+        syntax = grammar[meant]
+        # A verb of three letters is one slip away from too many words, so its arguments must fit too.
+        fits = len(arguments) <= syntax.most_words or len(meant) > 3
+        if fits and not _is_remark(syntax, arguments):
+            return Invalid("unknown_verb", word, meant)
+    if len(arguments) > max(syntax.most_words for syntax in grammar.values()):
+        return None
+    if arguments and _MACHINE.fullmatch(arguments[0]) and word.isalpha() and (arguments[1:] or word[2:]):
+        return Invalid("unknown_verb", word, "run")
     if _MACHINE.fullmatch(word) or (SHA.fullmatch(word) and not word.isalpha() and not arguments):
         return Invalid("unknown_verb", word, "ci" if SHA.fullmatch(word) else "run")
-    meant = [verb for verb, syntax in grammar.items() if word in syntax.mistaken_for]
-    meant += [verb for verb in grammar if len(verb) > 2 and one_slip_apart(word, verb)]
-    if meant and word not in _ORDINARY_WORDS and len(arguments) <= grammar[meant[0]].most_words:
-        return Invalid("unknown_verb", word, meant[0])
+    for verb, syntax in grammar.items():
+        if word in syntax.mistaken_for and len(arguments) <= syntax.most_words:
+            return Invalid("unknown_verb", word, verb)
     return None
+
+
+def _mistyped(word: str, grammar: Grammar) -> str | None:
+    """The verb that is one slip away, or two if it is long and starts alike."""
+    near = [verb for verb in grammar if len(verb) > 2 and slips(word, verb) == 1]
+    near += [verb for verb in grammar if len(verb) > 5 and word[0] == verb[0] and slips(word, verb) == 2]
+    return next(iter(near), None)

@@ -26,6 +26,8 @@ class History(Section):
     """Measure after each push to the default branch."""
     schedule: Annotated[str, AfterValidator(_cron)] | None = None
     """Measure at these times: the five fields of cron, in UTC."""
+    issues: bool = False
+    """Bisect each slowdown, and open an issue that names its cause."""
 
     @model_validator(mode="after")
     def _has_an_occasion(self) -> Self:

@@ -24,6 +24,7 @@ from dgl_bot.config.fields import (
     problem,
 )
 from dgl_bot.config.history import History
+from dgl_bot.config.pull_requests import FlagOrKeys
 from dgl_bot.config.runnable import RepoPath, Runnable
 from dgl_runner.protocol import MAX_SHARDS
 from dgl_runner.suite_kinds import SUITE_KINDS
@@ -32,7 +33,7 @@ MAX_ARGS_CHARS = 10_000
 MAX_THRESHOLDS = 200
 
 
-def _suite_name(given: str) -> str:
+def suite_name(given: str) -> str:
     name = unicodedata.normalize("NFC", given)
     if not re.fullmatch(r"\w[\w-]{0,63}", name) or name.lower() == "all":
         raise ValueError("a suite's name is up to 64 letters, digits, dashes and underscores, and not `all`")
@@ -70,7 +71,7 @@ if TYPE_CHECKING:
 else:
     _SuiteKind = Literal["tests", *SUITE_KINDS]
 
-SuiteName = Annotated[str, AfterValidator(_suite_name)]
+SuiteName = Annotated[str, AfterValidator(suite_name)]
 _Words = Annotated[list[str], BeforeValidator(_words)]
 _Share = Annotated[float, BeforeValidator(fraction)]
 _Measure = Annotated[Literal["time", "memory"], AnyCase]
@@ -103,6 +104,8 @@ class Suite(Runnable):
     """Spreads the suite over at most so many runners at once."""
     fail_on_regression: bool = False
     """A slowdown fails the commit status."""
+    pull_requests: FlagOrKeys = None
+    """Compares pull requests without a command: `true` at each trusted push, or by a label."""
     history: History | None = None
     """Also measures the default branch."""
 

@@ -110,6 +110,8 @@ def report(bot: Bot, attempt_id: int, result: Checked) -> None:
         job = attempt.job
         if summary.outcome != "abandoned":
             job.excerpt = excerpt
+            if job.work.get("lists_packages"):
+                attempt.packages = summary.packages
             if job.test_counts:
                 note_flakes(change.session, job, change.now)
             if job.is_comparison and summary.outcome != "timeout":  # `lifecycle.time_out` sees to that

@@ -1,13 +1,15 @@
 """Gitea."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from dgl_bot.config.settings import RepositorySettings
+from dgl_bot.forges import payloads
 from dgl_bot.forges.account import Account
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.payloads import read_delivery
-from dgl_bot.forges.protocol import Permission, RefusedError, UnavailableError
+from dgl_bot.forges.protocol import Permission, PullRequest, RefusedError, UnavailableError
 from dgl_bot.forges.webhooks import Webhook, is_signature
 
 
@@ -47,6 +49,11 @@ class Gitea(HostedForge):
                 raise
             stated = "none"
         return "write" if stated == "none" and self._is_listed_writer(login) else stated
+
+    def merged_pull(self, sha: str) -> PullRequest | None:
+        with suppress(RefusedError):
+            return payloads.Pull.model_validate(self._get(f"/commits/{sha}/pull")).normalised(0)
+        return None
 
     def _is_listed_writer(self, login: str) -> bool:
         """Gitea states `read` for a team member who can push, but lists them among the assignees.

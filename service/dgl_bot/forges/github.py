@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,19 @@ import httpx
 
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import RepositorySettings, read_file
+from dgl_bot.forges import payloads
 from dgl_bot.forges.account import Account, Ration
 from dgl_bot.forges.client import Client
 from dgl_bot.forges.hosted import HostedForge
 from dgl_bot.forges.payloads import read_delivery
-from dgl_bot.forges.protocol import QUEUE_PREFIX, NotFoundError, Permission, UnavailableError
+from dgl_bot.forges.protocol import (
+    QUEUE_PREFIX,
+    NotFoundError,
+    Permission,
+    PullRequest,
+    RefusedError,
+    UnavailableError,
+)
 from dgl_bot.forges.webhooks import Webhook, is_signature
 
 # Without `X-GitHub-Api-Version`, GitHub answers in the oldest version that it supports. A version that is
@@ -78,6 +87,12 @@ class GitHub(HostedForge):
 
     def permission(self, login: str) -> Permission:
         return self._stated_permission(login)
+
+    def merged_pull(self, sha: str) -> PullRequest | None:
+        with suppress(RefusedError):
+            pulls = self._list(payloads.Pull, f"/commits/{sha}/pulls")
+            return next((pull.normalised(0) for pull in pulls if pull.merged_at), None)
+        return None
 
     def merge_queue(self) -> dict[str, str]:
         found = self._get(f"/git/matching-refs/heads/{QUEUE_PREFIX}")

@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 
 class HostedForge(ABC):
-    has_statuses, limits_writes = True, False
+    has_statuses, has_issues, limits_writes = True, True, False
     _page_size: Mapping[str, int]
 
     def __init__(self, client: Client, name: str, settings: RepositorySettings) -> None:
@@ -47,6 +47,9 @@ class HostedForge(ABC):
 
     @abstractmethod
     def permission(self, login: str) -> Permission: ...
+
+    @abstractmethod
+    def merged_pull(self, sha: str) -> PullRequest | None: ...
 
     def count_writes(self, writes: Iterable[tuple[float, bool]]) -> None:  # noqa: B027
         """For a forge that `limits_writes`."""
@@ -140,8 +143,7 @@ class HostedForge(ABC):
         return {}
 
     def comments_since(self, time: float) -> list[Commented]:
-        since = datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        comments = self._list(payloads.Comment, "/issues/comments", since=since)
+        comments = self._list(payloads.Comment, "/issues/comments", since=_iso(time))
         events = [
             comment.event(comment.pull_number)
             for comment in comments
@@ -171,6 +173,17 @@ class HostedForge(ABC):
     def delete_comment(self, comment_id: int) -> None:
         self._write("DELETE", f"/issues/comments/{comment_id}")
 
+    def find_issue(self, ending: str, since: float) -> int | None:
+        issues = self._list(payloads.Issue, "/issues", state="all", since=_iso(since))
+        marked = [issue for issue in issues if (issue.body or "").rstrip().endswith(f"\n{ending}")]
+        login = self._login().lower() if marked else None
+        return min(
+            (each.number for each in marked if each.user and each.user.login.lower() == login), default=None
+        )
+
+    def open_issue(self, title: str, body: str) -> int:
+        return int(self._create("/issues", title=clip(title, 250), body=body)["number"])
+
     def acknowledge(self, comment_id: int) -> None:
         self._write("POST", f"/issues/comments/{comment_id}/reactions", content="eyes")
 
@@ -186,6 +199,10 @@ class HostedForge(ABC):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _iso(time: float) -> str:
+    return datetime.fromtimestamp(int(time), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _fit(text: str, limit: int) -> str:

@@ -17,6 +17,7 @@ from dgl_bot.forges.protocol import (
     NotFoundError,
     Permission,
     PullRequest,
+    RefusedError,
     RepositoryInfo,
     UnavailableError,
 )
@@ -43,7 +44,7 @@ def _branches(path: Path) -> dict[str, str]:
 class LocalForge:
     has_statuses = False
     """A commit's statuses here are its builds, which REST already serves."""
-    limits_writes = False
+    has_issues = limits_writes = False
 
     def __init__(
         self, repo: str, settings: RepositorySettings, clock: Callable[[], float], db: Database, login: str
@@ -104,6 +105,10 @@ class LocalForge:
             for row in rows
         ]
 
+    def merged_pull(self, sha: str) -> PullRequest | None:
+        """Nothing merges here but git itself."""
+        return None
+
     def branch_tip(self, branch: str) -> str:
         if tip := self.branches().get(branch):
             return tip
@@ -140,6 +145,12 @@ class LocalForge:
     def delete_comment(self, comment_id: int) -> None:
         with self._db.write(locks.ROWS) as session:
             session.execute(delete(LocalComment).filter_by(id=comment_id))
+
+    def find_issue(self, ending: str, since: float) -> int | None:
+        return None
+
+    def open_issue(self, title: str, body: str) -> int:
+        raise RefusedError("the local forge has no issues")
 
     def acknowledge(self, comment_id: int) -> None:
         """The answer to the request that posted the comment is its receipt."""

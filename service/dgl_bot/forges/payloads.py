@@ -25,6 +25,7 @@ _PULL_ACTIONS = {
     *("opened", "reopened", "closed", "edited", "converted_to_draft", "ready_for_review"),
     *("synchronize", "synchronized"),
 }
+_LABEL_ACTIONS = {"labeled", "unlabeled", "label_updated", "label_cleared"}
 
 
 def _seconds(time: datetime | None) -> float:
@@ -60,6 +61,10 @@ class _Source(BaseModel):
     repo: _Fork | None = None
 
 
+class _Label(BaseModel):
+    name: str
+
+
 class Pull(BaseModel):
     number: Number
     title: str = ""
@@ -69,6 +74,8 @@ class Pull(BaseModel):
     draft: bool = False
     head: _Source
     base: _Target
+    labels: list[_Label] | None = None
+    merged_at: datetime | None = None
     created_at: datetime | None = None
     updated_at: datetime | None = None
 
@@ -91,6 +98,7 @@ class Pull(BaseModel):
             fork_url=source.clone_url if source and not in_repository else None,
             fork_pushed_at=_seconds(pushed_at),
             head_ref=self.head.ref,
+            labels=tuple(sorted({label.name.strip().casefold() for label in self.labels or ()})),
             seen_at=seen_at,
         )
 
@@ -113,6 +121,12 @@ class Comment(BaseModel):
         # Gitea has no limit of its own. One character more lets the parser see that it was too long.
         body = (self.body or "")[: MAX_COMMENT_CHARS + 1]
         return Commented(number, self.id, author, body, self.created_at.timestamp())
+
+
+class Issue(BaseModel):
+    number: Number
+    user: User | None = None
+    body: str | None = None
 
 
 class _Issue(BaseModel):
@@ -167,10 +181,11 @@ def read_delivery(kind: str, payload: dict[str, Any]) -> tuple[str, str, Event] 
 def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
     """The event in a delivery, or None if it asks nothing of the bot. Raises pydantic's ValidationError."""
     action = str(payload.get("action"))
-    if kind == "pull_request" and action in _PULL_ACTIONS:
+    if kind == "pull_request" and action in _PULL_ACTIONS | _LABEL_ACTIONS:
         changed = _PullHook.model_validate(payload)
         pull = changed.pull_request
-        return PullChanged(pull.number, pull.head.sha, changed.before, _seconds(pull.updated_at))
+        time = _seconds(pull.updated_at)
+        return PullChanged(pull.number, pull.head.sha, changed.before, time, action in _LABEL_ACTIONS)
     if kind == "merge_group":
         group = _GroupHook.model_validate(payload).merge_group
         return _of_queue(group.head_ref, group.head_sha if action == "checks_requested" else NO_COMMIT)

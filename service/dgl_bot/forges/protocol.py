@@ -21,6 +21,8 @@ class PullChanged:
     previous_sha: str | None = None
     """The head before this push."""
     updated_at: float = 0
+    is_in_passing: bool = False
+    """It is of a label or an approval, which is no reason to greet an old pull request or to test it."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,8 @@ class PullRequest:
     fork_pushed_at: float = 0
     """The last push to any branch of the fork, by the forge's clock. It tells of a head that came back."""
     head_ref: str = ""
+    labels: tuple[str, ...] = ()
+    """In lower case, and sorted."""
     updated_at: float = 0
     seen_at: float = field(default=0, compare=False)
     """The forge's own clock when it answered."""
@@ -134,6 +138,7 @@ class Forge(Protocol):
     forge_id: str | None
     """The repository's, once it is known. Another that takes its name is refused."""
     has_statuses: bool
+    has_issues: bool
     limits_writes: bool
     """If so, only one replica at a time may write, since it keeps the count."""
 
@@ -151,6 +156,9 @@ class Forge(Protocol):
     def pull(self, number: int) -> PullRequest: ...
 
     def open_pulls(self) -> list[PullRequest]: ...
+
+    def merged_pull(self, sha: str) -> PullRequest | None:
+        """The one whose merge has put this commit on a branch."""
 
     def branch_tip(self, branch: str) -> str: ...
 
@@ -170,6 +178,11 @@ class Forge(Protocol):
     def edit_comment(self, comment_id: int, body: str) -> None: ...
 
     def delete_comment(self, comment_id: int) -> None: ...
+
+    def find_issue(self, ending: str, since: float) -> int | None:
+        """The number of the bot's own issue whose last line is `ending`."""
+
+    def open_issue(self, title: str, body: str) -> int: ...
 
     def acknowledge(self, comment_id: int) -> None: ...
 

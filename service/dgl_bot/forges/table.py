@@ -1,5 +1,6 @@
 """The forges that the bot can serve. `config/forges.py` has the keys of their settings."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,16 +26,20 @@ class ForgeKind:
     """Takes a repository's name, the settings, the clock, the database and the account."""
     webhook: type[Webhook] | None
     """Reads what is posted to `/webhooks/<name>`."""
+    files: str | None = None
+    """Between a repository's page and a commit's id, it gives the page of that commit's files."""
 
 
 FORGES: dict[ForgeName, ForgeKind] = {
     "github": ForgeKind(
         lambda repo, settings, clock, _, account: GitHub(repo, settings.repositories[repo], clock, account),
         GitHubWebhook,
+        "blob",
     ),
     "gitea": ForgeKind(
         lambda repo, settings, clock, _, account: Gitea(repo, settings.repositories[repo], clock, account),
         GiteaWebhook,
+        "src/commit",
     ),
     "local": ForgeKind(
         lambda repo, settings, clock, db, _: LocalForge(
@@ -43,6 +48,12 @@ FORGES: dict[ForgeName, ForgeKind] = {
         None,
     ),
 }
+
+
+def files_address(forge: ForgeName | None, home: str, sha: str) -> str | None:
+    """Where a forge shows a commit's files. `home` is the repository's page."""
+    part = forge and FORGES[forge].files
+    return f"{home}/{part}/{sha}" if part and re.fullmatch(r"https?://[\w.:/~%\[\]-]+", home) else None
 
 
 def known_ids(db: Database) -> dict[str, str]:

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 from dgl_bot.bot import Bot
 from dgl_bot.commands.model import Invalid, Parsed
 from dgl_bot.forges.protocol import Commented
-from dgl_bot.handlers import permissions, pulls
+from dgl_bot.handlers import permissions, sightings
 from dgl_bot.handlers.permissions import Rank
 from dgl_bot.handlers.verbs import VERBS, explain, parse
 from dgl_bot.handlers.verbs.asked import Asked
@@ -29,7 +29,7 @@ def on_comment(bot: Bot, delivery: Delivery, comment: Commented, may_lag: bool) 
         with bot.db.read() as session:
             if inbox.is_behind(session, delivery):
                 raise NotItsTurnError
-    if not commands or (seen := pulls.sighting(bot, repo, comment.number, may_lag)) is None:
+    if not commands or (seen := sightings.sighting(bot, repo, comment.number, may_lag)) is None:
         return
     now = seen.now
     with bot.change(locks.pull(repo, now.number)) as change:

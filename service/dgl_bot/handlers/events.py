@@ -3,7 +3,7 @@
 from dgl_bot.bot import Bot, Change
 from dgl_bot.forges.protocol import Commented, ForgeError, PullChanged, Pushed, QueueChanged
 from dgl_bot.git import GitError
-from dgl_bot.handlers import comments, merge_queue, pulls
+from dgl_bot.handlers import comments, merge_queue, pulls, slowdowns
 from dgl_bot.handlers.pushes import on_push
 from dgl_bot.messages import inbox, outbox
 from dgl_bot.mirrors.mirror import FetchError
@@ -24,6 +24,8 @@ def decide(bot: Bot, delivery: Delivery) -> None:
                 comments.on_comment(bot, delivery, event, may_lag)
             case Pushed():
                 on_push(bot, repo, event, may_lag)
+            case inbox.BranchBuildEnded():
+                slowdowns.on_build_ended(bot, repo, event.build_id)
             case QueueChanged():
                 merge_queue.on_change(bot, repo, event, may_lag)
     except pulls.BehindItsEventError:
@@ -32,7 +34,9 @@ def decide(bot: Bot, delivery: Delivery) -> None:
         # Such a one waits for the forge too, and the head may be back where it was for good.
         own_time = delivery.payload["updated_at"]
         if not any(
-            each.head_sha and each.updated_at >= own_time for each in later if isinstance(each, PullChanged)
+            each.head_sha and each.updated_at >= own_time and not each.is_in_passing
+            for each in later
+            if isinstance(each, PullChanged)
         ):
             raise
 
@@ -40,7 +44,7 @@ def decide(bot: Bot, delivery: Delivery) -> None:
 def tell_of_trouble(change: Change, delivery: Delivery, error: Exception) -> None:
     """Silence would leave people waiting. While the forge itself is down, there is no way to tell them."""
     event = inbox.event_of(delivery)
-    if isinstance(event, Pushed):
+    if isinstance(event, Pushed | inbox.BranchBuildEnded):
         return
     if delivery.state == "failed":
         body = replies.gave_up(

@@ -12,6 +12,7 @@ from cronsim import CronSim
 from sqlalchemy import and_, or_, select
 from sqlalchemy.exc import IntegrityError
 
+from dgl_bot.analysis import edited_benchmarks
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.config.pipeline import Pipeline
@@ -20,10 +21,18 @@ from dgl_bot.git import GitError
 from dgl_bot.planning import regression
 from dgl_bot.planning.errors import UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
-from dgl_bot.reports import causes
 from dgl_bot.scheduling.capacity import Offer
 from dgl_bot.store import locks
-from dgl_bot.store.models import UNFINISHED, BenchmarkRecord, Build, HistoryRun, Job, Repository
+from dgl_bot.store.models import (
+    UNFINISHED,
+    BenchmarkRecord,
+    Build,
+    DroppedCommit,
+    HistoryRun,
+    Job,
+    Repository,
+    Series,
+)
 
 _Due = Mapping[tuple[str, str], list[str]]
 """Suites, by their instance and the occasion."""
@@ -112,11 +121,37 @@ def _start(bot: Bot, sources: Sources, pipeline: Pipeline, branch: str, sha: str
         build.base_sha = _last_measured(bot, sources, build, depth, suites)
         with errors_into(build):
             _add_job(bot, sources, build, pipeline, instance, suites)
+        watched = [name for name in suites if (wish := pipeline.suites[name].history) and wish.issues]
+        run = HistoryRun(repo=build.repo, occasion=_key(instance, occasion), depth=depth, watched=watched)
+        run.edited = _edited(bot, sources, build, pipeline, suites)
         # Another replica may have started it meanwhile.
         with suppress(IntegrityError), bot.change(locks.pull(build.repo, None)) as change:
             lifecycle.start(change, build, None)
-            key = _key(instance, occasion)
-            change.session.add(HistoryRun(repo=build.repo, occasion=key, build_id=build.id, depth=depth))
+            run.build_id = build.id
+            change.session.add(run)
+
+
+def _edited(bot: Bot, sources: Sources, build: Build, pipeline: Pipeline, suites: list[str]) -> list[str]:
+    base = build.base_sha or build.sha
+    files = sources.mirror.git(
+        "diff", "--name-only", "--no-renames", "--diff-filter=a", "-z", base, build.sha
+    )
+    earlier = found.suites if (found := _pipeline(sources, base)) else {}
+    with bot.db.read() as session:
+
+        def is_known(beginning: str) -> bool:
+            alike = Series.name.startswith(beginning, autoescape=True)
+            return (
+                session.scalar(select(Series.id).filter_by(repo=build.repo).where(alike).limit(1)) is not None
+            )
+
+        return [
+            beginning
+            for name in suites
+            for beginning in edited_benchmarks.beginnings(
+                name, pipeline.suites[name], earlier.get(name), files.split("\0")[:-1], is_known
+            )
+        ]
 
 
 def _last_measured(bot: Bot, sources: Sources, build: Build, depth: int, suites: list[str]) -> str:
@@ -124,7 +159,8 @@ def _last_measured(bot: Bot, sources: Sources, build: Build, depth: int, suites:
     values = select(BenchmarkRecord.id).join(Job).where(Job.build_id == Build.id)
     measured = values.where(BenchmarkRecord.suite.in_(suites), BenchmarkRecord.head.is_not(None)).exists()
     coming = and_(Build.command == build.command, Build.status.in_(UNFINISHED))
-    alike = select(Build.sha).where(Build.instance == build.instance, or_(measured, coming))
+    is_kept = Build.sha.not_in(select(DroppedCommit.sha).filter_by(repo=build.repo))
+    alike = select(Build.sha).where(Build.instance == build.instance, is_kept, or_(measured, coming))
     earlier = alike.join(HistoryRun).where(HistoryRun.repo == build.repo, HistoryRun.depth <= depth)
     with bot.db.read() as session:
         last = session.scalar(earlier.order_by(HistoryRun.depth.desc(), HistoryRun.id.desc()).limit(1))
@@ -137,15 +173,17 @@ def _add_job(
     bot: Bot, sources: Sources, build: Build, pipeline: Pipeline, name: str, suites: list[str]
 ) -> None:
     with bot.db.read() as session:
-        instance = Offer.read(session, bot.settings, build.repo).resolve(name)
-    if instance is None or not instance.is_open_to_ci:
-        raise UnbuildableError("bad_pipeline", causes.history_instance(name, exists=instance is not None))
-    if unfit := [
-        suite for suite in suites if not set(pipeline.suites[suite].runs_on) <= set(instance.labels)
-    ]:
-        raise UnbuildableError("bad_pipeline", causes.history_unfit(unfit[0], name))
+        offer = Offer.read(session, bot.settings, build.repo)
+    instance = regression.instance_for(offer, name, "history", pipeline, suites)
     base = sources.at(build.base_sha or build.sha)
     regression.add_jobs(
-        build, pipeline, tuple(suites), instance, sources.at(build.sha), base, broken_fails=True
+        build,
+        pipeline,
+        tuple(suites),
+        instance,
+        sources.at(build.sha),
+        base,
+        broken_fails=True,
+        lists_packages=True,
     )
     build.is_partial = False  # On the default branch no merge waits for the status.

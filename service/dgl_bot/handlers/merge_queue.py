@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from dgl_bot.bot import Bot
 from dgl_bot.builds import commit_statuses, lifecycle
 from dgl_bot.forges.protocol import QUEUE_PREFIX, LaggingError, QueueChanged, queued_pull
-from dgl_bot.handlers import pulls
+from dgl_bot.handlers import sightings
 from dgl_bot.planning.ci import plan_merge_group
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes
@@ -47,7 +47,7 @@ def on_change(bot: Bot, repo: str, event: QueueChanged, may_lag: bool) -> None:
     sources = Sources(bot, repo)
     groups = {group for group in _groups(sources.mirror.branches(QUEUE_PREFIX)) if group[0] == event.number}
     with bot.change(locks.pull(repo, event.number)) as change:
-        pull = pulls.find(change.session, repo, event.number)
+        pull = sightings.find(change.session, repo, event.number)
         for old in lifecycle.unfinished_builds(change, pull) if pull else ():
             if old.kind == "merge_queue" and (event.number, old.sha) not in groups:
                 lifecycle.finish(change, old, "cancelled", "dequeued", causes.DEQUEUED)
@@ -55,7 +55,7 @@ def on_change(bot: Bot, repo: str, event: QueueChanged, may_lag: bool) -> None:
         is_known = change.session.scalar(_builds(repo).where(Build.sha == event.sha).limit(1)) is not None
     if event.sha and not groups and not is_known and may_lag:
         raise LaggingError(f"git does not yet serve the merge queue's commit {event.sha}")
-    if not unbuilt or (seen := pulls.sighting(bot, repo, event.number, may_lag)) is None:
+    if not unbuilt or (seen := sightings.sighting(bot, repo, event.number, may_lag)) is None:
         return
     for _, sha in sorted(unbuilt):
         build = plan_merge_group(sources, seen.now, sha)

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
 from dgl_bot.forges.protocol import Event, NotFoundError, PullChanged, PullRequest, Pushed
-from dgl_bot.handlers import merge_queue, pulls
+from dgl_bot.handlers import merge_queue, sightings
 from dgl_bot.messages import inbox
 from dgl_bot.store import locks
 from dgl_bot.store.models import Delivery, Pull, Repository
@@ -45,8 +45,10 @@ def poll(bot: Bot, repo: str) -> None:
         events.insert(0, Pushed(info.default_branch, tip))  # the base of the others
     for pull in older:
         with bot.change(locks.pull(repo, pull.number)) as change:
-            if not pulls.find(change.session, repo, pull.number):
-                pulls.record(change, repo, pull)
+            if not (stored := sightings.find(change.session, repo, pull.number)):
+                sightings.record(change, repo, pull)
+            elif stored.labels is None:
+                stored.labels = list(pull.labels)
     for event in events:
         with bot.change(locks.ROWS) as change:
             inbox.put(change, repo, event)
@@ -66,15 +68,21 @@ def _compare_pulls(
     """Events for those that changed; and those from before the bot's time, which it only notes."""
     repo, older = repository.repo, []
     stored = {pull.number: pull for pull in session.scalars(select(Pull).filter_by(repo=repo, is_open=True))}
-    changed = stored.keys() - {now.number for now in open_pulls}
+    changed, relabelled = stored.keys() - {now.number for now in open_pulls}, set()
     for now in open_pulls:
-        pull = stored.get(now.number) or pulls.find(session, repo, now.number)
+        pull = stored.get(now.number) or sightings.find(session, repo, now.number)
         if pull is None and not repository.polled_at and now.created_at < int(repository.watched_since):
             older.append(now)
-        elif pull is None or pulls.differs(pull, now):
+        elif pull is None or sightings.differs(pull, now):
             changed.add(now.number)
+        elif pull.labels is None:
+            older.append(now)
+        elif sightings.is_relabelled(pull, now):
+            relabelled.add(now.number)
     in_line = select(Delivery.lane).filter_by(repo=repo, state="pending", kind="pull", holder=None)
     awaited = set(session.scalars(in_line))
     return [
-        PullChanged(number) for number in sorted(changed) if locks.pull(repo, number) not in awaited
+        PullChanged(number, is_in_passing=number in relabelled)
+        for number in sorted(changed | relabelled)
+        if locks.pull(repo, number) not in awaited
     ], older

@@ -5,7 +5,7 @@ from sqlalchemy import select, update
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.forges.protocol import LaggingError, Pushed
-from dgl_bot.handlers import history_runs
+from dgl_bot.handlers import dropped_commits, history_runs
 from dgl_bot.planning import ci
 from dgl_bot.planning.sources import Sources
 from dgl_bot.store import locks
@@ -25,4 +25,5 @@ def on_push(bot: Bot, repo: str, event: Pushed, may_lag: bool) -> None:
     with bot.change(locks.pull(repo, None)) as change:
         if build and not change.session.scalar(built):
             lifecycle.start(change, build, None)
+    dropped_commits.note(bot, sources, event.branch)
     history_runs.on_push(bot, sources, event.branch, event.sha)

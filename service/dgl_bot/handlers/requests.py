@@ -11,7 +11,7 @@ from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Retry
 from dgl_bot.forges.protocol import LaggingError, NotFoundError
-from dgl_bot.handlers import pulls, start_build
+from dgl_bot.handlers import sightings, start_build
 from dgl_bot.planning.errors import DeclinedError
 from dgl_bot.planning.retry import passed_stages, plan_retry
 from dgl_bot.planning.sources import Sources
@@ -40,7 +40,7 @@ def on_pull(
 
 
 def _request(bot: Bot, repo: str, number: int, author: str) -> start_build.Request:
-    seen = pulls.sighting(bot, repo, number, may_lag=True)
+    seen = sightings.sighting(bot, repo, number, may_lag=True)
     assert seen
     with bot.change(locks.pull(repo, number)) as change:
         pull = seen.record_in_passing(change)

@@ -8,8 +8,9 @@ from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
 from dgl_bot.config.instances import Instance
-from dgl_bot.forges.protocol import PullRequest
-from dgl_bot.handlers import permissions, pulls
+from dgl_bot.forges.protocol import PullChanged, PullRequest
+from dgl_bot.handlers import permissions, sightings
+from dgl_bot.messages import inbox
 from dgl_bot.planning import ci
 from dgl_bot.planning.bisection import plan_bisection
 from dgl_bot.planning.errors import DeclinedError
@@ -56,12 +57,20 @@ class Planned:
     bisection: Bisection | None = None
 
     def start(self, change: Change, pull: Pull) -> None:
-        pulls.check_unchanged(pull, self.now)
+        sightings.check_unchanged(pull, self.now)
         pull.ci_due = pull.ci_due and self.build.traits.compares
         lifecycle.start(change, self.build, pull)
+        if self.build.kind == "ci" and not self.build.trusted:
+            _call_for_runs(change, pull)
         if self.bisection:
             self.bisection.build_id = self.build.id
             change.session.add(self.bisection)
+
+
+def _call_for_runs(change: Change, pull: Pull) -> None:
+    """An approved commit gets those that a trusted push would."""
+    pull.runs_due = True
+    inbox.put(change, pull.repo, PullChanged(pull.number, is_in_passing=True))
 
 
 def plan(request: Request, command: Starting, sha: str | None = None) -> Planned:
@@ -102,8 +111,12 @@ def _check_approval(request: Request, sha: str | None, for_run: bool) -> bool:
 
 def _ci(request: Request, sha: str | None) -> Build:
     trusted = _check_approval(request, sha, for_run=False)
-    build, _ = ci.plan_pull(Sources(request.bot, request.repo), request.now, trusted)
+    build, pipeline = ci.plan_pull(Sources(request.bot, request.repo), request.now, trusted)
     if build is None:
+        if not trusted and pipeline and any(suite.pull_requests for suite in pipeline.suites.values()):
+            with request.bot.change(request.lock) as change:
+                _call_for_runs(change, change.session.get_one(Pull, request.pull_id))
+            raise DeclinedError(replies.approved(request.now.head_sha))
         raise DeclinedError(replies.no_stages(request.bot.settings.name))
     return build
 
@@ -118,7 +131,14 @@ def _instance(request: Request, name: str) -> Instance:
 def _run(request: Request, command: Run | Bench, sha: str | None) -> Build:
     instance = _instance(request, command.instance)
     trusted = _check_approval(request, sha, for_run=True)
-    return plan_run(Sources(request.bot, request.repo), request.now, trusted, command, instance)
+    return plan_run(
+        Sources(request.bot, request.repo),
+        request.now,
+        trusted,
+        command,
+        instance,
+        isinstance(command, Bench),
+    )
 
 
 def _bisect(request: Request, command: Bisect) -> Planned:

@@ -11,13 +11,25 @@ from sqlalchemy import Executable, bindparam, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Change
-from dgl_bot.forges.protocol import Commented, Event, PullChanged, Pushed, QueueChanged
+from dgl_bot.forges import protocol
+from dgl_bot.forges.protocol import Commented, PullChanged, Pushed, QueueChanged
 from dgl_bot.messages.worker import at_once
 from dgl_bot.store import locks
 from dgl_bot.store.models import Delivery
 
 TOPIC = "inbox"
+
+
+@dataclass(frozen=True)
+class BranchBuildEnded:
+    """The one event that the bot brings itself: what follows from such a build needs git and the forge."""
+
+    build_id: int
+
+
+Event = protocol.Event | BranchBuildEnded
 _KINDS: dict[str, type[Event]] = {
+    "build": BranchBuildEnded,
     "pull": PullChanged,
     "comment": Commented,
     "push": Pushed,
@@ -83,7 +95,7 @@ def _row(arrival: Arrival, now: float) -> dict[str, Any]:
     key = _key(event, arrival.delivery_id)
     return {
         "repo": repo,
-        "lane": locks.pull(repo, None if isinstance(event, Pushed) else event.number),
+        "lane": locks.pull(repo, None if isinstance(event, Pushed | BranchBuildEnded) else event.number),
         "kind": key.partition(":")[0],
         "key": key,
         "payload": asdict(event),

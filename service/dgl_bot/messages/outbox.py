@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot, Change
-from dgl_bot.forges.protocol import CommitStatus, NotFoundError, UnavailableError
+from dgl_bot.forges.protocol import CommitStatus, NotFoundError, RefusedError, UnavailableError
 from dgl_bot.messages.worker import at_once, write_if_held
 from dgl_bot.store import locks
-from dgl_bot.store.models import Announcement
+from dgl_bot.store.models import Announcement, Issue
 
 TOPIC = "outbox"
 # On the last line and unquoted, so that quoting the bot does not make a comment the bot's.
@@ -24,6 +24,8 @@ _NEWER = (
     .where(Announcement.id > bindparam("id"))
     .limit(1)
 )
+_DAY = 86400
+"""The forge's clock may be behind by so much."""
 _LANE_CHARS = 600
 """PostgreSQL indexes 2,700 bytes. A forge tells statuses apart by their first 255 characters alone."""
 
@@ -41,6 +43,13 @@ def comment(change: Change, repo: str, number: int, body: str, marker: str | Non
     change.lock(locks.pull(repo, number))
     row = _add(change, repo, "comment", str(number), {"number": number, "body": body})
     row.marker, row.is_sticky = marker or uuid.uuid4().hex, marker is not None
+
+
+def issue(change: Change, stored: Issue, body: str, title: str | None = None) -> None:
+    """With a title it opens the issue, and without one it comments there. Under the default branch's lock."""
+    if change.bot.forges[stored.repo].has_issues:
+        payload = {"issue_id": stored.id, "title": title, "body": body}
+        _add(change, stored.repo, "issue", str(stored.id), payload).marker = uuid.uuid4().hex
 
 
 def status(change: Change, repo: str, commit_status: CommitStatus) -> None:
@@ -102,7 +111,9 @@ def recall_writes(bot: Bot, repo: str) -> None:
 def send(bot: Bot, row: Announcement) -> None:
     forge = bot.forges[row.repo]
     if row.kind == "comment":
-        row.comment_id = _send_comment(bot, row)
+        row.comment_id = _send_comment(bot, row, row.payload["number"])
+    elif row.kind == "issue":
+        _send_to_issue(bot, row)
     elif row.kind == "reaction":
         forge.acknowledge(row.payload["comment_id"])
     elif _is_outdated(bot, row):
@@ -123,9 +134,28 @@ def _last_posted(bot: Bot, row: Announcement) -> int | None:
         return session.scalar(sent.order_by(Announcement.id.desc()).limit(1))
 
 
-def _send_comment(bot: Bot, row: Announcement) -> int:
-    forge, number = bot.forges[row.repo], row.payload["number"]
-    ending = f"<!-- dgl-bot:{row.marker} -->"
+def ending_of(marker: str | None) -> str:
+    return f"<!-- dgl-bot:{marker} -->"
+
+
+def _send_to_issue(bot: Bot, row: Announcement) -> None:
+    forge, ending, own = bot.forges[row.repo], ending_of(row.marker), Issue.id == row.payload["issue_id"]
+    with bot.db.read() as session:
+        number = session.scalar(select(Issue.number).where(own))
+    if not row.payload["title"]:
+        if number is None:
+            raise RefusedError("the issue to comment on was never opened")
+        row.comment_id = _send_comment(bot, row, number)
+    elif number is None:
+        if not (number := forge.find_issue(ending, row.created_at - _DAY) if row.tries > 1 else None):
+            _note_try(bot, row)
+            number = forge.open_issue(row.payload["title"], f"{row.payload['body']}\n\n{ending}")
+        with bot.db.write(locks.ROWS) as session:
+            session.execute(update(Issue).where(own).values(number=number))
+
+
+def _send_comment(bot: Bot, row: Announcement, number: int) -> int:
+    forge, ending = bot.forges[row.repo], ending_of(row.marker)
     body = f"{row.payload['body']}\n\n{ending}"
     is_repair = row.payload.get("is_repair")
     if known := row.is_sticky and not is_repair and _last_posted(bot, row):

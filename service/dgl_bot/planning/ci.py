@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from dgl_bot.config.pipeline import Pipeline, Stage, Suite
+from dgl_bot.config.pipeline import Pipeline, Stage
+from dgl_bot.config.suites import Suite
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.mirrors.mirror import MergeError
 from dgl_bot.planning.errors import UnbuildableError, errors_into

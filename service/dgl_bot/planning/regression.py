@@ -7,16 +7,17 @@ from dgl_bot.config.instances import Instance
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.planning.ci import job_timeout
-from dgl_bot.planning.errors import DeclinedError, errors_into
+from dgl_bot.planning.errors import DeclinedError, UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
-from dgl_bot.reports import replies
+from dgl_bot.reports import causes, replies
+from dgl_bot.scheduling.capacity import Offer
 from dgl_bot.store.models import BASE_SUFFIX, Build, Job
 
 BENCHMARK_STAGE = "Benchmark comparison"
 
 
 def plan_run(
-    sources: Sources, pull: PullRequest, trusted: bool, run: Run | Bench, instance: Instance
+    sources: Sources, pull: PullRequest, trusted: bool, run: Run | Bench, instance: Instance, affected: bool
 ) -> Build:
     sources.fetch_head(pull)
     base_ref, base_sha, is_branch = resolve(sources, (isinstance(run, Run) and run.branch) or pull.base_ref)
@@ -35,9 +36,19 @@ def plan_run(
         pipeline = sources.pipeline(tested if trusted else sources.tip(pull.base_ref))
         build.tested_sha, build.timeout = tested, pipeline.timeout
         head, base = sources.at(tested), sources.at(base_sha)
-        add_jobs(build, pipeline, run.tests, instance, head, base, affected=isinstance(run, Bench))
+        add_jobs(build, pipeline, run.tests, instance, head, base, affected=affected)
         build.is_partial |= not against_target
     return build
+
+
+def instance_for(offer: Offer, name: str, key: str, pipeline: Pipeline, suites: list[str]) -> Instance:
+    """The one that those suites name under a key. A file in the repository can use only what CI may."""
+    instance = offer.resolve(name)
+    if instance is None or not instance.is_open_to_ci:
+        raise UnbuildableError("bad_pipeline", causes.instance_closed(key, name, exists=instance is not None))
+    if unfit := [each for each in suites if not set(pipeline.suites[each].runs_on) <= set(instance.labels)]:
+        raise UnbuildableError("bad_pipeline", causes.instance_unfit(key, unfit[0], name))
+    return instance
 
 
 def resolve(sources: Sources, given: str) -> tuple[str, str, bool]:

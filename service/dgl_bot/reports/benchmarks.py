@@ -51,7 +51,7 @@ def _within(rows: Sequence[Row]) -> str:
     ends = (
         end for row in rows if row.verdict == "unchanged" for end in (row.low, row.high) if end is not None
     )
-    percent = math.ceil(round(100 * max((abs(end - 1) for end in ends), default=0), 6))
+    percent = math.ceil(round(100 * max((min(abs(end - 1), 1e6) for end in ends), default=0), 6))
     return f" within ±{percent}%" if percent else ""
 
 
@@ -96,7 +96,7 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
     """The unreached are only counted."""
     lines = [HEADER, *(cells(row) for row in worst_first(rows) if row.verdict != "unreached")]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     notes = [f"\nThe results of {row.name} changed." for row in rows if row.results_changed]
     notes += profiles.in_terminal(worst_first(rows))
     for lead, names, message in _reasons(rows):
@@ -105,30 +105,30 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
         notes.append(f"\n{_EXCLUDE}")
     for names, why in _choices(rows):
         notes += [f"\nChosen: {units.listed(names, _MAX_NAMES, str)}", f"  {why}"]
-    return "\n".join([*([*table, *notes, ""] if lines[1:] else []), status, f"{summary(rows)}."])
+    return "\n".join([*([*padded, *notes, ""] if lines[1:] else []), status, f"{summary(rows)}."])
 
 
-def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
+def in_comment(rows: Sequence[BenchmarkRecord], tree: str | None, with_profiles: bool) -> Iterator[str]:
     ordered = [row for row in worst_first(rows) if row.verdict != "unreached"]
     notable = [row for row in ordered if row.verdict in _NOTABLE]
     others = ordered[len(notable) :]
     if notable:
-        yield _table(notable)
+        yield table(notable)
     if changed := [row.name for row in ordered if row.results_changed]:
         yield (
             f"**The results changed:** {md.codes(changed, 10)}. "
             "Each side gives the same output every time, and the two differ."
         )
-    yield from profiles.in_comment(notable)
+    yield from profiles.in_comment(notable, tree) if with_profiles else ()
     for lead, names, message in _reasons(rows):
         yield f"{lead}: {md.codes(names, _MAX_NAMES)}\n\n{md.block(message, 1000)}"
     if any(row.verdict == "broken" for row in rows):
         yield _EXCLUDE
     if others:
         yield (
-            md.folded(units.count(len(others), "other benchmark"), _table(others))
+            md.folded(units.count(len(others), "other benchmark"), table(others))
             if notable
-            else _table(others)
+            else table(others)
         )
     if choices := [
         f"- {md.codes(names, _MAX_NAMES)}: {md.message(why, 400)}" for names, why in _choices(rows)
@@ -136,7 +136,7 @@ def in_comment(rows: Sequence[BenchmarkRecord]) -> Iterator[str]:
         yield md.folded("Why these were timed", "\n".join(choices))
 
 
-def _table(rows: Sequence[BenchmarkRecord]) -> str:
+def table(rows: Sequence[BenchmarkRecord]) -> str:
     def marked_up(row: BenchmarkRecord) -> list[str]:
         name, base, head, change, interval, verdict = cells(row)
         values = (md.text(clip(value, 40)) for value in (base, head))

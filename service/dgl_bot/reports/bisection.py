@@ -1,23 +1,25 @@
 """What the bot says about a bisection."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dgl_bot.reports import markdown as md
 from dgl_bot.reports import profiles
-from dgl_bot.store.models import BenchmarkRecord, Bisection, Build
+from dgl_bot.store.models import BenchmarkRecord, Bisection, Build, Cause
 from dgl_bot.text import units
 from dgl_runner.text import clip
 
-CONFIRMATION = "Confirmation"
+Tree = Callable[[str], str | None]
+"""Gives the address below which the forge shows a commit's files."""
+
 UNTRUSTED = (
     "Nothing ran: `bisect` would run every commit of this pull request, and an approval covers one. "
     "Push them to a branch of this repository, once you have reviewed them."
 )
 NO_BENCHMARKS = "Nothing ran: `bisect` follows benchmarks, and that selects only suites of kind `tests`."
-NOTHING_COMPARED = "No benchmark ran on both ends, so there is nothing to follow. Name a base that runs them."
+STEPS_UNCLEAR = "The head is slower than the base, but no commit between them gave a clear result."
 MARKS = {
     "good": "before the slowdown",
-    "bad": "has the slowdown",
+    "bad": "has the slowdown, or a part",
     "broken": "does not run; stepped over",
     "unsure": "unclear; stepped over",
 }
@@ -40,30 +42,61 @@ def step(number: int, sha: str) -> str:
     return f"Step {number}: {sha[:10]}"
 
 
-def finding(bisection: Bisection) -> str:
+def confirmation(number: int) -> str:
+    return "Confirmation" if number == 1 else f"Confirmation {number}"
+
+
+def ends_unclear(counts: Mapping[str, int]) -> str:
+    noisy, left_out = counts.get("inconclusive"), counts.get("not_compared")
+    why = [f"{units.count(noisy, 'benchmark')} stayed inconclusive"] if noisy else []
+    why += [f"{units.count(left_out, 'benchmark')} could not be compared"] if left_out else []
+    if not why:
+        return "No benchmark ran on both ends, so there is nothing to follow. Name a base that runs them."
+    return f"No benchmark is surely slower at the head than at the base, but {' and '.join(why)}."
+
+
+def where(cause: Cause, short: bool = True) -> str:
     """Plain text, with names in backticks."""
-    first, last = bisection.suspects[0], bisection.suspects[-1]
+    first, last = cause["commits"][0], cause["commits"][-1]
     if first == last:
-        return f"`{bisection.benchmark}` got slower in commit `{first}`."
-    commits = f"{len(bisection.suspects):,} commits, from `{first[:10]}` to `{last[:10]}`"
-    return f"`{bisection.benchmark}` got slower in one of {commits}."
+        return f"commit `{first[:10] if short else first}`"
+    return f"one of {len(cause['commits']):,} commits, from `{first[:10]}` to `{last[:10]}`"
 
 
-def in_comment(bisection: Bisection, build: Build, results: Mapping[int, BenchmarkRecord]) -> Iterator[str]:
-    def named(sha: str) -> str:
-        return f"`{sha[:10]}` {md.text(clip(bisection.subjects[sha], 100))}"
+def _with_share(cause: Cause) -> str:
+    return f"{where(cause)} ({cause['share']:.0%})"
 
+
+def with_shares(causes: Sequence[Cause]) -> str:
+    return units.listed(map(_with_share, causes), 10)
+
+
+def finding(bisection: Bisection) -> str:
+    first, *others = causes = bisection.main_causes
+    each = " and in ".join(map(_with_share, causes))
+    return f"`{bisection.benchmark}` got slower in {each if others else where(first, short=False)}."
+
+
+def in_comment(
+    bisection: Bisection, build: Build, results: Mapping[int, BenchmarkRecord], tree: Tree
+) -> Iterator[str]:
     if build.reason != "slower":
         yield f"As far as it came: {md.message(finding(bisection))}"
-    lines = [f"- {named(sha)}" for sha in bisection.suspects[:_MAX_SUSPECTS]]
-    more = len(bisection.suspects) - len(lines)
-    yield "\n".join(lines + [f"- and {more:,} more"] * bool(more))
-    last = results.get(build.jobs[-1].id)
-    if build.jobs[-1].is_confirmation and build.reason == "slower":
-        yield from _confirmation(bisection, build, last)
+    for cause in bisection.main_causes:
+        yield suspects(bisection, cause)
+        found = results.get(cause["job_id"] or 0)
+        if build.reason == "slower" and bisection.commits[1:] and not cause["commits"][1:]:
+            share = f" That is {cause['share']:.0%} of the slowdown." * bool(bisection.causes[1:])
+            yield _confirmation(found) + share
+            yield from profiles.in_comment([found], tree(cause["commits"][0])) if found else ()
+    if smaller := bisection.causes[len(bisection.main_causes) :]:
+        yield f"Smaller parts: {with_shares(smaller)}."
+    for job in build.jobs:
+        if job.is_confirmation and job.id in results and results[job.id].verdict in ("unchanged", "faster"):
+            yield f"The steps pointed to `{job.commit[:10]}`, but it is no slower than its parent."
     steps = [
         (
-            named(job.base_commit),
+            _named(bisection, job.base_commit),
             units.change(results[job.id].ratio) if job.id in results else "",
             MARKS[bisection.marks[job.base_commit]],
         )
@@ -75,14 +108,19 @@ def in_comment(bisection: Bisection, build: Build, results: Mapping[int, Benchma
         yield md.folded(summary, md.table(("Commit", "The head against it", "Found"), steps))
 
 
-def _confirmation(bisection: Bisection, build: Build, found: BenchmarkRecord | None) -> Iterator[str]:
-    if found and bisection.confirmed:
+def _named(bisection: Bisection, sha: str) -> str:
+    return f"`{sha[:10]}` {md.text(clip(bisection.subjects[sha], 100))}"
+
+
+def suspects(bisection: Bisection, cause: Cause) -> str:
+    lines = [f"- {_named(bisection, sha)}" for sha in cause["commits"][:_MAX_SUSPECTS]]
+    more = len(cause["commits"]) - len(lines)
+    return "\n".join(lines + [f"- and {more:,} more"] * bool(more))
+
+
+def _confirmation(found: BenchmarkRecord | None) -> str:
+    if found and found.verdict == "slower":
         size = f": {units.change(found.ratio)} ({units.interval(found.low, found.high)})" * bool(found.ratio)
-        yield f"A comparison with its parent confirms it{size}."
-        yield from profiles.in_comment([found])
-    elif len(bisection.suspects) > 1:
-        sha = build.jobs[-1].commit[:10]
-        yield f"The steps pointed to `{sha}`, but it is no slower than its parent, so the range is wider."
-    else:
-        verdict = "was inconclusive" if found and found.verdict == "inconclusive" else "could not be made"
-        yield f"This rests on the steps alone: a comparison with its parent {verdict}."
+        return f"A comparison with its parent confirms it{size}."
+    verdict = "was inconclusive" if found and found.verdict == "inconclusive" else "could not be made"
+    return f"This rests on the steps alone: a comparison with its parent {verdict}."

@@ -100,17 +100,17 @@ def bad_pipeline(sha: str, problems: str) -> str:
     )
 
 
-def history_instance(name: str, exists: bool) -> str:
+def instance_closed(key: str, name: str, exists: bool) -> str:
     why = (
         "starts a machine, and the settings do not mark it `ci: true`"
         if exists
         else "is no instance or label"
     )
-    return f"`{name}`, which a suite's `history` names, {why}."
+    return f"`{name}`, which a suite's `{key}` names, {why}."
 
 
-def history_unfit(suite: str, instance: str) -> str:
-    return f"The `history` of suite `{suite}` names `{instance}`, which does not offer the suite's `runs_on`."
+def instance_unfit(key: str, suite: str, instance: str) -> str:
+    return f"The `{key}` of suite `{suite}` names `{instance}`, which does not offer the suite's `runs_on`."
 
 
 TIME_RAN_OUT = "The build's `timeout` left no time for a verdict."

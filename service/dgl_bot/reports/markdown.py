@@ -37,6 +37,11 @@ def codes(items: Iterable[str], most: int = 30) -> str:
     return listed(items, most, code)
 
 
+def link(words: str, address: str | None) -> str:
+    """Both are the bot's own."""
+    return f"[{words}]({address})" if address else words
+
+
 def block(given: str, limit: int = 4000) -> str:
     content = clip(_CONTROL.sub("", given).strip("\n"), limit)
     fence = _ticks(content, 3)

@@ -22,7 +22,7 @@ def _guess(word: str, choices: Sequence[str]) -> str:
 
 
 def not_allowed(verb: str, needs_admin: bool) -> str:
-    what = "trigger regression tests" if needs_admin else f"use `{verb}`"
+    what = "trigger regression tests" if needs_admin and verb != "accept" else f"use `{verb}`"
     who = "an admin" if needs_admin else "a developer"
     return f"Not authorized to {what}. Ask {who} of this repository to give this command."
 
@@ -163,3 +163,14 @@ def delayed(cause: str) -> str:
 
 def instance_for_admins(instance: str) -> str:
     return f"Only an admin can use {md.code(instance)}, since CI may not start its machines."
+
+
+def label_needs_approval(name: str, head: str) -> str:
+    return (
+        "The label asks for benchmarks, but it approves no code. They start when a developer has reviewed "
+        f"this commit, and comments `@{name} ci {head}`."
+    )
+
+
+def approved(head: str) -> str:
+    return f"Commit `{head[:10]}` is approved for the suites with `pull_requests`."

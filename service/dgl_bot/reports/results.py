@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from typing import Protocol
 
 from dgl_bot.analysis.failures import Failures
-from dgl_bot.links import Links
 from dgl_bot.reports import benchmarks as benchmark_report
 from dgl_bot.reports import markdown as md
 from dgl_bot.reports.statuses import ICONS, status_line
@@ -18,25 +18,38 @@ _CAUSES_NAMED = 40
 _MAX_STAGE_ROWS = 60
 
 
+class Places(Protocol):
+    """The addresses of a build's pages and files. Without a service, some have none."""
+
+    def report(self, build_id: int) -> str | None: ...
+    def log(self, build_id: int, stage: str | None = None) -> str | None: ...
+    def api(self, build_id: int, part: str) -> str | None: ...
+
+
 def result(
     build: Build,
     failures: Mapping[int, Failures],
     benchmarks: Sequence[BenchmarkRecord],
-    search: Sequence[str],
+    notes: Sequence[str],
     history: Sequence[Build],
-    links: Links,
+    links: Places,
     name: str,
+    tree: str | None,
 ) -> str:
-    """`search` is what a bisection found."""
+    """`notes` are what a bisection found, or what was accepted. `tree` shows the head's files."""
     opening = [
         f"Commit ID: {build.sha}",
         f"Build ID: {build.number}",
         f"Status: {status_line(build, md.text)}",
-        f"Report path: [link]({links.report(build.id)})",
-        f"Full logs path: [link]({links.log(build.id)})",
+        *(f"Report path: [link]({report})" for report in [links.report(build.id)] if report),
+        *(f"Full logs path: [link]({log})" for log in [links.log(build.id)] if log),
     ]
     counted = [f"**{benchmark_report.summary(benchmarks)}.**"] if benchmarks else []
-    explained = [md.explanation(build.message), _outdated(build), *search]
+    explained = [md.explanation(build.message), _outdated(build), *notes]
+    is_explained = (
+        any(job.is_confirmation and job.status == "succeeded" for job in build.jobs)
+        and build.reason == "slower"
+    )
     # A bisection's steps may fail, and it tells of them itself.
     troubled = [job for job in build.stages if job.status in ("failed", "error") and job.side == "head"]
     explained_by_rows = {row.job_id for row in benchmarks if row.verdict == "failed"}
@@ -44,15 +57,15 @@ def result(
     parts = chain(
         opening,
         explained + counted if build.traits.has_steps else counted + explained,
-        benchmark_report.in_comment(benchmarks) if benchmarks else (),
+        benchmark_report.in_comment(benchmarks, tree, not is_explained) if benchmarks else (),
         _comparison(build, links if benchmarks else None) if build.traits.compares and build.jobs else (),
         *(_trouble(job, failures.get(job.id), links) for job in troubled),
         [_stages(build), _merge_note(build), _retry_advice(build, failures, name), _history(history, links)],
     )
-    return md.paragraphs(parts, f"The rest is in the [report]({links.report(build.id)}).")
+    return md.paragraphs(parts, f"The rest is in the {md.link('report', links.report(build.id))}.")
 
 
-def regression_started(build: Build, links: Links) -> str:
+def regression_started(build: Build, links: Places) -> str:
     opening = f"Started [build {build.number}]({links.report(build.id)}) on {md.code(build.instance or '')}."
     return md.paragraphs([opening, *_comparison(build)])
 
@@ -84,7 +97,7 @@ def _outdated(build: Build) -> str:
     return f"**This result is outdated:** the pull request has since moved to `{build.pull.head_sha[:10]}`."
 
 
-def _comparison(build: Build, downloads: Links | None = None) -> Iterator[str]:
+def _comparison(build: Build, downloads: Places | None = None) -> Iterator[str]:
     merged = (
         f" merged into the base as `{(build.tested_sha or '')[:10]}`" if build.tested_sha != build.sha else ""
     )
@@ -96,7 +109,7 @@ def _comparison(build: Build, downloads: Links | None = None) -> Iterator[str]:
         lines.append(f"- Hardware: {md.text(clip(hardware, 500))} (runner {md.code(runner)})")
     if build.suites_left_out:
         lines.append(f"- Left out, because they need another instance: {md.codes(build.suites_left_out)}")
-    if downloads:
+    if downloads and downloads.api(build.id, "benchmarks.csv"):
         files = (
             f"[{kind.upper()}]({downloads.api(build.id, f'benchmarks.{kind}')})" for kind in ("csv", "json")
         )
@@ -104,8 +117,8 @@ def _comparison(build: Build, downloads: Links | None = None) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _trouble(job: Job, failures: Failures | None, links: Links) -> Iterator[str]:
-    title = f"**{md.text(job.name)}** ([log]({links.log(job.build_id, job.name)}))"
+def _trouble(job: Job, failures: Failures | None, links: Places) -> Iterator[str]:
+    title = f"**{md.text(job.name)}** ({md.link('log', links.log(job.build_id, job.name))})"
     if failures is None:
         if job.message != job.build.message:
             yield f"{title}: {md.explanation(job.message)}"
@@ -182,7 +195,7 @@ def _retry_advice(build: Build, failures: Mapping[int, Failures], name: str) -> 
     return ""
 
 
-def _history(builds: Sequence[Build], links: Links) -> str:
+def _history(builds: Sequence[Build], links: Places) -> str:
     rows = [
         (f"[{b.number}]({links.report(b.id)})", f"`{b.sha[:10]}`", status_line(b, md.text)) for b in builds
     ]

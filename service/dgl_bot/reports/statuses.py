@@ -1,6 +1,6 @@
 """A build's or a stage's state in one line, and as a commit status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from dgl_bot.analysis.headline import share_compared
 from dgl_bot.forges.protocol import CommitStatus, StatusState
@@ -29,6 +29,8 @@ ICONS = {
 
 def _sentence(build: Build, quote: Callable[[str], str]) -> str:
     subject = build.traits.title
+    if build.traits.has_steps and build.reason == "not_compared":
+        return f"{subject} could not tell."
     if build.traits.has_steps and build.status == "succeeded" and build.reason != "incomplete":
         return f"{subject} {'traced the slowdown' if build.reason else 'found nothing slower'}."
     if build.reason == "slower":
@@ -57,13 +59,15 @@ def _state(status: str) -> StatusState:
     return "pending" if status in UNFINISHED else known.get(status, "error")
 
 
-def of_build(build: Build, links: Links) -> CommitStatus:
+def of_build(build: Build, links: Links, accepted_by: Sequence[str] = ()) -> CommitStatus:
+    """With `accepted_by`, no slowdown is left that would fail it."""
     assert build.traits.context
     context = f"{_CONTEXT}/{build.traits.context.format(instance=build.instance)}"
-    ended = " ".join(filter(None, (_sentence(build, str), _counts(build), _plain(build.message))))
+    accepted = f"Accepted by {', '.join(accepted_by)}." if accepted_by else ""
+    ended = " ".join(filter(None, (_sentence(build, str), accepted, _counts(build), _plain(build.message))))
     words = "started." if build.status in UNFINISHED else ended
     description = f"Build {build.number}: {words}".strip()
-    state = _state(build.status)
+    state = _state("succeeded" if accepted_by else build.status)
     if state == "success" and build.is_partial:
         state, description = "pending", f"Build {build.number} (partial, so never green): {words}"
     return CommitStatus(build.sha, context, state, description, links.report(build.id))

@@ -34,5 +34,7 @@ def cache_for(job: Job, secrets: list[str]) -> Cache:
     if build.pull is not None:
         kind = "queue" if build.kind == "merge_queue" else "pull" if build.trusted else "untrusted"
         scopes.insert(0, f"{kind}-{build.pull.number}")
+    elif build.kind == "bisect":  # It builds old commits.
+        scopes.insert(0, "bisect")
     # A job may leave in its cache whatever it fetched with its secrets.
     return Cache(key="\n".join([job.name, *sorted(secrets)]), scopes=scopes)

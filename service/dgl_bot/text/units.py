@@ -41,4 +41,5 @@ def hardware(found: Mapping[str, Any]) -> str:
     """A `protocol.Hardware`, as it is stored and as REST gives it."""
     cores, memory = count(found["cores"], "core"), f"{found['memory_bytes'] / 2**30:.0f} GiB"
     driver = [f"driver {found['gpu_driver']}"] if found.get("gpu_driver") else []
-    return ", ".join([found["cpu"], cores, memory, *found.get("gpus", ()), *driver, found["os"]])
+    known = [cores] * bool(found["cores"]) + [memory] * bool(found["memory_bytes"])  # asv may have neither
+    return ", ".join([found["cpu"], *known, *found.get("gpus", ()), *driver, found["os"]])

@@ -98,7 +98,7 @@ class _Samples:
     is_thinned: bool
 
 
-def _samples(measured: Sequence[SampleRecord]) -> _Samples | None:
+def samples_plot(measured: Sequence[SampleRecord]) -> _Samples | None:
     complete = [pair for pair in measured if pair.base and pair.head]
     if not (pairs := complete[:_MAX_PAIRS]):
         return None
@@ -127,5 +127,5 @@ def benchmark_page(view: TheView, build_id: Id, benchmark_id: Id) -> Response:
         if row is None or row.job_id not in {job.id for job in build.jobs}:
             raise ApiError(404, "not_found", "This build has no such benchmark.")
         series = session.scalar(select(Series.id).filter_by(repo=build.repo, name=row.name).limit(1))
-        values = {"row": row, "samples": _samples(row.samples), "has_history": series is not None}
+        values = {"row": row, "samples": samples_plot(row.samples), "has_history": series is not None}
         return build_page(view, session, build, "benchmark.html", **values)

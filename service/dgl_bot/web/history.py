@@ -7,7 +7,9 @@ from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from dgl_bot.analysis.series import ChangePoint, change_points, points_of
+from dgl_bot.analysis import steps
+from dgl_bot.analysis.series import MAX_POINTS, MAX_POINTS_ALONE, points_of
+from dgl_bot.analysis.steps import ChangePoint
 from dgl_bot.api.access import Id
 from dgl_bot.api.rest.history import named_series
 from dgl_bot.store.models import Point, Series
@@ -28,9 +30,9 @@ class _Course:
     changes: list[ChangePoint]
 
     @classmethod
-    def read(cls, session: Session, series: Series) -> "_Course":
-        points = points_of(session, series)
-        return cls(series, points, change_points(series, points))
+    def read(cls, session: Session, series: Series, most: int = MAX_POINTS) -> "_Course":
+        points = points_of(session, series, most)
+        return cls(series, points, steps.find(series, points))
 
     def axis(self) -> plots.Axis:
         return plots.value_axis([point.value for point in self.points], least=0.2)
@@ -42,7 +44,9 @@ class _Course:
 
     def steps(self) -> list[tuple[float, ChangePoint]]:
         count = len(self.points)
-        return [(plots.spread(self.points.index(one.after) - 0.5, count), one) for one in self.changes]
+        return [
+            (max(0, plots.spread(self.points.index(one.after) - 0.5, count)), one) for one in self.changes
+        ]
 
     def levels(self) -> str:
         """The path of the usual value between change points."""
@@ -75,5 +79,11 @@ def benchmarks_page(view: TheView, repo: Text = "", q: Text = "", page: PageNumb
 @router.get("/repos/{owner}/{repo}/series/{series_id}")
 def series_page(view: TheView, owner: str, repo: str, series_id: Id, page: PageNumber = 1) -> Response:
     with view.bot.db.read() as session:
-        course = _Course.read(session, named_series(session, view.caller, owner, repo, series_id))
-        return view.page("series.html", repo=course.series.repo, course=course, page=page, size=_PAGE)
+        series = named_series(session, view.caller, owner, repo, series_id)
+        course, dropped = (
+            _Course.read(session, series, MAX_POINTS_ALONE),
+            points_of(session, series, _PAGE, dropped=True),
+        )
+        return view.page(
+            "series.html", repo=series.repo, course=course, dropped=dropped, page=page, size=_PAGE
+        )

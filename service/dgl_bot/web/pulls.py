@@ -16,7 +16,7 @@ from dgl_bot.api.rest import local_forge
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
 from dgl_bot.forges.protocol import UnavailableError
-from dgl_bot.handlers import pulls
+from dgl_bot.handlers import sightings
 from dgl_bot.handlers.verbs import VERBS
 from dgl_bot.messages import outbox
 from dgl_bot.queries import builds as listing
@@ -98,7 +98,7 @@ def _pull_page(
     view: View, repo: str, number: int, before: int | None = None, draft: str = "", problem: str = ""
 ) -> Response:
     with view.bot.db.read() as session:
-        pull = pulls.find(session, repo, number)
+        pull = sightings.find(session, repo, number)
         # The local forge knows of a pull request a moment before the bot does.
         local = session.scalar(select(LocalPull).filter_by(repo=repo, number=number))
         local = local if isinstance(view.bot.forges[repo], LocalForge) else None

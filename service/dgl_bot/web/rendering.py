@@ -24,7 +24,7 @@ from dgl_bot.store.models import UNFINISHED, Build
 from dgl_bot.text import units
 from dgl_bot.web import assets, formats, plots
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("dgl_bot.web"),
     autoescape=True,
     undefined=StrictUndefined,
@@ -32,7 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(
+templates.globals.update(
     benchmarks=benchmarks,
     bisections=bisection,
     formats=formats,
@@ -41,7 +41,7 @@ _templates.globals.update(
     units=units,
     UNFINISHED=UNFINISHED,
 )
-_templates.filters.update(dotted=formats.dotted, prose=formats.prose, tone=formats.tone, number="{:,}".format)
+templates.filters.update(dotted=formats.dotted, prose=formats.prose, tone=formats.tone, number="{:,}".format)
 
 
 def _query(values: Mapping[str, object]) -> str:
@@ -102,7 +102,7 @@ class View:
         return quote(self.request.scope["path"]) + _query(self.request.query_params)
 
     def page(self, template: str, status: int = 200, /, **values: object) -> HTMLResponse:
-        text = _templates.get_template(template).render(view=self, now=self.bot.clock(), **values)
+        text = templates.get_template(template).render(view=self, now=self.bot.clock(), **values)
         return HTMLResponse(text, status)
 
     def sign_in_page(self, place: str, status: int = 200, problem: str = "") -> HTMLResponse:

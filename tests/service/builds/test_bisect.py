@@ -1,13 +1,8 @@
 """`@dgl-bot bisect`, with a runner that reports what each commit is planned to cost."""
 
-import math
-import random
-
 import pytest
 
-from dgl_bot.analysis.bisection_search import Commit, Search, judge
 from dgl_bot.planning import bisection
-from dgl_bot.store.models import BenchmarkRecord
 from tests.service.world import HARDWARE, benchmark, details_of, status_of
 
 NAME = "kernel.b.test_gather"
@@ -71,7 +66,7 @@ def test_the_planted_commit_is_found_among_sixteen_and_confirmed(world):
         "<details><summary>4 steps through 16 commits</summary>\n\n"
         "| Commit | The head against it | Found |\n| --- | --- | --- |\n"
         f"| `{commits[7][:10]}` change | +20.0% | before the slowdown |\n"
-        f"| `{commits[11][:10]}` change | +0.0% | has the slowdown |\n"
+        f"| `{commits[11][:10]}` change | +0.0% | has the slowdown, or a part |\n"
     )
     assert "**1 slower, 0 faster, 1 unchanged within ±1%, 0 inconclusive.**" in comment
     assert world.github.statuses(pull.sha) == statuses
@@ -107,7 +102,7 @@ def test_a_base_that_does_not_build_is_no_proof_of_anything(world):
     }
     world.runner.claim().report(benchmarks=[row])
     comment = world.reply()
-    assert status_of(comment) == (2, "⚠️ Bisection could not run.")
+    assert status_of(comment) == (2, "⚠️ Bisection could not tell.")
     assert f"Not compared: `{NAME}`\n\n```text\nThe set-up command failed.\n```" in comment
 
 
@@ -129,7 +124,8 @@ def test_a_step_that_fails_or_cannot_compare_is_stepped_over_too(world):
     world.runner.claim().report("timeout")
     world.runner.claim().report("error", message="the base imports `lib` from elsewhere")
     comment = world.reply()
-    assert status_of(comment)[1] == "⚠️ Bisection traced the slowdown."
+    assert status_of(comment)[1] == "⚠️ Bisection could not tell."
+    assert "no commit between them gave a clear result" in comment
     assert f"one of 3 commits, from `{commits[0][:10]}`" in comment
 
 
@@ -139,7 +135,7 @@ def test_a_confirmation_that_disagrees_widens_the_range(world):
     measure(world, dict.fromkeys(commits[5:], 1.2), most=4)
     measure(world, {})
     comment = world.reply()
-    assert f"one of 4 commits, from `{commits[4][:10]}` to `{commits[7][:10]}`" in comment
+    assert f"one of 3 commits, from `{commits[4][:10]}` to `{commits[6][:10]}`" in comment
     assert f"The steps pointed to `{commits[5][:10]}`, but it is no slower than its parent" in comment
     assert not world.get("/builds/3/bisection")["confirmed"]
 
@@ -191,65 +187,43 @@ def test_what_cannot_be_bisected_is_refused_with_the_reason(world, monkeypatch):
     assert "an approval covers one" in answer("cpu kernel")
 
 
-def history(chance, count):
-    """Commits with merges, all of which the last one reaches."""
-    commits, tips = [], []
-    for index in range(count):
-        parents = (
-            list(tips)
-            if index == count - 1
-            else chance.sample(tips, min(len(tips), chance.choice((1, 1, 2))))
-        )
-        if index and chance.random() < 0.2 and index < count - 1:
-            parents = [str(chance.randrange(index))]
-        commits.append(Commit(sha=str(index), tree="", parents=parents or ["base"], subject=""))
-        tips = [*(tip for tip in tips if tip not in parents), str(index)]
-    return commits
+def test_each_commit_with_a_large_share_is_named_and_a_small_one_only_mentioned(world):
+    pull, commits = pull_of(world, 8)
+    start(world, pull)
+    measure(world, dict(zip(commits, [1.4, 1.4, 1.44, 1.44, 1.44, 2, 2, 2], strict=True)))
+    comment = world.reply()
+    assert (
+        f"got slower in commit `{commits[0][:10]}` (49%) and in commit `{commits[5][:10]}` (47%)." in comment
+    )
+    assert "confirms it: +40.0% (+39.0% to +41.0%). That is 49% of the slowdown." in comment
+    assert f"Smaller parts: commit `{commits[2][:10]}` (4%)." in comment
+    assert comment.count("- `gather`") == 2
+    found = world.get("/builds/3/bisection")
+    assert ([each["sha"] for each in found["suspects"]], found["confirmed"]) == (
+        [commits[0], commits[5]],
+        True,
+    )
+    assert "49% of the slowdown" in world.http.get("/builds/3", headers=world.reader).text
 
 
-@pytest.mark.parametrize("broken_share", [0, 0.3])
-def test_the_search_never_loses_the_guilty_commit_in_any_history(broken_share):
-    chance = random.Random(0)
-    for _ in range(200):
-        commits = history(chance, chance.randrange(1, 60))
-        guilty = chance.choice(commits)
-        bad = {guilty["sha"]}
-        for commit in commits:
-            bad |= {commit["sha"]} if bad & set(commit["parents"]) else set()
-        marks = {}
-        while commit := Search(commits, marks).next():
-            truth = "bad" if commit["sha"] in bad else "good"
-            marks[commit["sha"]] = "broken" if chance.random() < broken_share else truth
-        suspects = Search(commits, marks).suspects
-        assert guilty in suspects
-        assert all(marks.get(commit["sha"]) == "broken" for commit in suspects[:-1])
-
-
-def test_a_long_broken_stretch_costs_few_steps():
-    commits = [Commit(sha=str(n), tree="", parents=[str(n - 1)], subject="") for n in range(1000)]
-    marks = {}
-    while commit := Search(commits, marks).next():
-        number = int(commit["sha"])
-        marks[commit["sha"]] = "broken" if 400 <= number < 700 else "bad" if number >= 900 else "good"
-    assert Search(commits, marks).suspects == [commits[900]]
-    assert len(marks) <= math.log2(1000) + 3
+def test_many_changes_that_are_each_too_small_blame_no_one_commit(world):
+    pull, commits = pull_of(world, 8)
+    start(world, pull)
+    measure(world, {sha: 1.015 ** (number + 1) for number, sha in enumerate(commits)})
+    assert f"one of 8 commits, from `{commits[0][:10]}`" in world.reply()
 
 
 @pytest.mark.parametrize(
-    ("whole", "verdict", "figures", "mark"),
+    ("verdict", "why"),
     [
-        (1.2, "slower", (1.19, 1.1, 1.3), "good"),
-        (1.2, "slower", (1.04, 1.03, 1.05), "bad"),
-        (1.2, "inconclusive", (1.0, 0.9, 1.1), "bad"),
-        (1.2, "inconclusive", (1.15, 0.95, 1.4), "unsure"),
-        (1.03, "unchanged", (1.0, 0.96, 1.04), "unsure"),
-        (0.5, "slower", (0.52, 0.5, 0.55), "good"),
-        (0.5, "unchanged", (1.0, 0.99, 1.01), "bad"),
-        (None, "slower", (None, None, None), "good"),
-        (None, "unchanged", (1.0, 1.0, 1.0), "bad"),
-        (1.2, "failed", (None, None, None), "broken"),
+        ("inconclusive", "1 benchmark stayed inconclusive"),
+        ("not_compared", "1 benchmark could not be compared"),
     ],
 )
-def test_a_step_is_judged_by_how_much_of_the_slowdown_remains(whole, verdict, figures, mark):
-    step = BenchmarkRecord(verdict=verdict, **dict(zip(("ratio", "low", "high"), figures, strict=True)))
-    assert judge(BenchmarkRecord(ratio=whole), step, same_machine=True) == mark
+def test_ends_without_a_clear_verdict_are_not_called_free_of_a_slowdown(world, verdict, why):
+    pull = world.start().built_pull()
+    start(world, pull)
+    world.runner.claim().report(benchmarks=[benchmark(NAME, verdict), benchmark("kernel.b.t", "unchanged")])
+    comment = world.reply()
+    assert status_of(comment) == (2, "⚠️ Bisection could not tell.")
+    assert f"No benchmark is surely slower at the head than at the base, but {why}." in comment

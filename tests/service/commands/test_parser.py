@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dgl_bot.commands.model import Bare, Bench, Cancel, Ci, Invalid, Retry, Run
+from dgl_bot.commands.model import Accept, Bare, Bench, Cancel, Ci, Invalid, Retry, Run
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.handlers.verbs import explain, parse
 
@@ -26,6 +26,7 @@ seeded = settings(derandomize=True, max_examples=400, deadline=None, database=No
         ("@dgl-bot bench", Bench("cpu", ("all",))),
         ("@dgl-bot Bench kernel, api ON GPU.", Bench("gpu", ("kernel", "api"))),
         ("@dgl-bot bench on c5.9xlarge please", Bench("c5.9xlarge")),
+        ("@dgl-bot accept kernel, `api.t[1, 2]`", Accept(("kernel", "api.t[1, 2]"))),
         ("@dgl-bot run cpu", Run("cpu")),
         ("@dgl-bot run cpu kernel,ALL", Run("cpu")),
         (CMD, RUN),
@@ -109,6 +110,9 @@ def test_commands_as_people_type_them(comment, command):
         "@dgl-bot is down again",
         "@dgl-bot thanks",
         "@dgl-bot hello",
+        "@dgl-bot starts too slowly",
+        "@dgl-bot accepted my last change",
+        "@dgl-bot retyr is broken",
         "@dgl-bot ran out of memory",
         "@dgl-bot runs slowly",
         "@dgl-bot status is wrong",
@@ -127,6 +131,14 @@ def test_what_never_runs_and_gets_no_reply(comment):
         ("@dgl-bot rnu cpu kernel", Invalid("unknown_verb", "rnu", "run")),
         ("@dgl-bot rnu", Invalid("unknown_verb", "rnu", "run")),
         ("@dgl-bot staus", Invalid("unknown_verb", "staus", "status")),
+        ("@dgl-bot acept kernel", Invalid("unknown_verb", "acept", "accept")),
+        ("@dgl-bot acpet kernel", Invalid("unknown_verb", "acpet", "accept")),
+        ("@dgl-bot benhc cpu", Invalid("unknown_verb", "benhc", "bench")),
+        ("@dgl-bot bnech kernel, api on gpu right now", Invalid("unknown_verb", "bnech", "bench")),
+        ("@dgl-bot cancle the last build", Invalid("unknown_verb", "cancle", "cancel")),
+        ("@dgl-bot retyr failed", Invalid("unknown_verb", "retyr", "retry")),
+        ("@dgl-bot hlep me", Invalid("unknown_verb", "hlep", "help")),
+        ("@dgl-bot accept", Invalid("no_tests", verb="accept")),
         ("@dgl-bot rerun", Invalid("unknown_verb", "rerun", "retry")),
         ("@dgl-bot cpu kernel", Invalid("unknown_verb", "cpu", "run")),
         (f"`{CMD}`", Invalid("in_backticks", CMD)),

@@ -38,7 +38,7 @@ def test_each_push_adds_a_point_and_a_step_names_its_commits(world):
         level, verdict = (1 if number < 4 else 1.25), "slower" if number == 4 else "unchanged"
         attempt.report(
             benchmarks=[
-                benchmark("kernel.b.test_step", verdict, head=level),
+                benchmark("kernel.b.test_step", verdict, 1.25 if number == 4 else 1, head=level),
                 benchmark("kernel.b.test_rate", "unchanged", head=level, unit="ops", higher_is_better=True),
                 benchmark("kernel.b.test_flat_100%", "unchanged"),
                 {"suite": "kernel", "name": "kernel.b.test_off", "verdict": "skipped"},
@@ -113,6 +113,48 @@ def test_a_commit_that_gave_no_values_is_no_base_and_one_forced_away_is_not_run(
     world.github.repository.git("update-ref", "refs/heads/main", last)
     world.wait(360)
     assert world.get("/builds", sha=regretted)["items"] == []
+
+
+def measure(world, value, base=None):
+    verdict = "unchanged" if base is None else "slower" if value > base else "faster"
+    rows = [
+        benchmark(f"kernel.{module}.t", verdict, value / (base or value), base=base or value, head=value)
+        for module in ("test_a", "test_b")
+    ]
+    world.runner.claim().report(benchmarks=rows)
+
+
+def test_commits_that_a_force_push_drops_are_set_apart_until_they_come_back(world):
+    world.start(pipeline("{push: true}"))
+    kept = push(world, 1)
+    measure(world, 100)
+    regretted = push(world, 2)
+    measure(world, 200, base=100)
+    (first, _) = world.get(SERIES)["items"]
+    assert [change["after"]["commit"] for change in first["change_points"]] == [regretted]
+
+    world.github.move_main(world.github.repository.commit("main-2", {"step.txt": "3"}, parent=kept))
+    attempt = world.runner.claim()
+    assert attempt.assignment.source.base_commit == kept
+    attempt.report(benchmarks=[benchmark("kernel.test_a.t", "unchanged", head=100)])
+    assert world.get(f"{SERIES}/{first['id']}")["change_points"] == []
+    points = world.get(f"{SERIES}/{first['id']}/points")["items"]
+    assert [point["commit"] for point in points if point["dropped"]] == [regretted]
+    page = world.http.get(f"{SERIES}/{first['id']}", headers=world.reader).text
+    assert regretted[:7] in page.partition("No longer on the branch")[2]
+
+    world.github.move_main(regretted)
+    assert world.get(f"{SERIES}/{first['id']}")["latest"]["commit"] == regretted
+
+
+def test_a_step_says_when_the_benchmark_itself_was_edited(world):
+    world.start(pipeline("{push: true}"))
+    for number in range(6):
+        world.github.push_to_main({"perf/kernel/test_a.py": str(number // 3), "step.txt": str(number)})
+        measure(world, 100 if number < 3 else 300)
+    edited, other = (series["change_points"] for series in world.get(SERIES)["items"])
+    assert [[change["benchmark_changed"] for change in each] for each in (edited, other)] == [[True], [False]]
+    assert "The benchmark itself changed." in world.http.get(f"{SERIES}/1", headers=world.reader).text
 
 
 def test_an_unknown_instance_is_told_in_the_commits_status(world):

@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import venv
 
 import pytest
+from typer.testing import CliRunner
 
+from dgl_bot.cli import app
 from dgl_bot.git import git
 from dgl_bot.tools.compare import copies, revisions
 from dgl_runner.measure.plan import MeasureError
@@ -197,3 +201,58 @@ def test_with_nothing_compared_it_exits_with_1_and_names_an_ignored_file(reposit
         "\u26a0\ufe0f Regression test could not run.",
         "0 slower, 0 faster, 0 unchanged, 0 inconclusive, 1 not compared.",
     ]
+
+
+def in_process(folder, monkeypatch, *words):
+    monkeypatch.chdir(folder)
+    return CliRunner().invoke(app, ["compare", *map(str, words)], catch_exceptions=False)
+
+
+def test_a_threshold_a_gate_and_the_report_in_one_file(repository, monkeypatch, tmp_path):
+    write_suite(repository, run='echo "<script>cost $(cat cost) ms" > "$DGL_RESULTS_FILE"')
+    (repository / "cost").write_text("11")
+    report = tmp_path / "report.html"
+    done = in_process(repository, monkeypatch, "main", "--fail-on-regression", "--markdown", "--html", report)
+    assert (done.exit_code, "The head has uncommitted changes." in done.stdout) == (1, True)
+    page = report.read_text("utf-8")
+    assert all(
+        part in page for part in ("found 1 slower", "&lt;script&gt;cost", 'class="samples"', "<style>")
+    )
+    assert "<script" not in page
+    assert {address[:1] for address in re.findall(r'(?:href|src)="(?!data:)([^"]*)', page)} == {"#"}
+    done = in_process(
+        repository, monkeypatch, "main", "--fail-on-regression", "--threshold", "15%", "--budget", "5m"
+    )
+    assert (done.exit_code, "1 unchanged" in done.stdout) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--threshold 5", "expected a share between 0 and 100%"),
+        ("--budget 5", "expected a time with its unit"),
+        ("--python .", "there is no interpreter"),
+        ("--html absent/report.html", "cannot be written"),
+        ("--markdown --json", "goes with neither"),
+        ("--affected --base-python python3", "would miss one of the environment"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_measured(repository, monkeypatch, words, message):
+    write_suite(repository)
+    done = in_process(repository, monkeypatch, "main", *words.split())
+    assert done.exit_code and message in " ".join(done.output.replace("│", "").split())
+
+
+def test_two_environments_are_compared_as_they_are(repository, monkeypatch, tmp_path):
+    for name, cost in (("old", 10), ("new", 20)):
+        venv.create(tmp_path / name, symlinks=True)
+        (packages,) = (tmp_path / name).glob("lib/*/site-packages")
+        (packages / "mylib.py").write_text(f"COST = {cost}")
+    run = """python -c "import mylib; print('cost', mylib.COST, 'ms')" > "$DGL_RESULTS_FILE" """
+    write_suite(repository, run=run, imports="mylib", venv=True, setup="exit 1")
+    commit(repository)
+    pythons = ("--base-python", tmp_path / "old/bin/python", "--python", tmp_path / "new/bin/python")
+    (row,) = json.loads(in_process(repository, monkeypatch, "HEAD", "--json", *pythons).stdout)["benchmarks"]
+    assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(2))
+    # Two commits would pass for each other, if each side imported the environment's copy.
+    assert "outside its own checkout" in in_process(repository, monkeypatch, "main", *pythons).output

@@ -121,6 +121,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "benchmark": _NAMED["name"],
         "commits": 8,
         "marks": {_BASE: "good", _HEAD: "bad"},
+        "causes": [{"commits": [_HEAD], "share": 1.0, "confirmed": True}],
         "suspects": [{"sha": _HEAD, "subject": "Merge in place"}],
         "confirmed": True,
     },

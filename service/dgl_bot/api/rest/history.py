@@ -8,8 +8,9 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from dgl_bot.analysis import steps
 from dgl_bot.analysis.bisection_search import Mark
-from dgl_bot.analysis.series import change_points, points_of
+from dgl_bot.analysis.series import MAX_POINTS, MAX_POINTS_ALONE, points_of
 from dgl_bot.api.access import Caller, Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest.paging import Page, ThePaging
@@ -23,14 +24,17 @@ router = APIRouter(prefix="/api/v1", tags=["benchmarks"])
 
 
 class Point(Shape):
-    build_id: int
+    build_id: int | None
+    """Null if it was imported."""
     commit: str
     value: float
     base_commit: str | None
     """What `ratio` and `verdict` compare it with, in pairs."""
     ratio: float | None
-    verdict: Verdict
+    verdict: Verdict | None
     measured_at: datetime
+    dropped: bool = False
+    """A force push has taken its commit off the branch, so it counts for no change point."""
 
 
 class ChangePoint(Shape):
@@ -42,7 +46,9 @@ class ChangePoint(Shape):
     ratio: float | None
     verdict: Literal["slower", "faster"]
     confirmed: bool | None
-    """Whether the paired comparison of the two commits agrees. Null if they were never compared."""
+    """Whether the paired comparison of the two commits agrees. Null if no comparison tells."""
+    benchmark_changed: bool
+    """The benchmark itself was edited between the two."""
 
 
 class Series(Shape):
@@ -62,22 +68,33 @@ class Suspect(Shape):
     subject: str
 
 
+class Cause(Shape):
+    commits: list[str]
+    """It is one of these. Oldest first."""
+    share: float
+    """Of the whole slowdown."""
+    confirmed: bool
+    """The one commit is slower than its parent in a comparison of the two."""
+
+
 class Bisection(Shape):
     benchmark: str | None
     """The worst slowdown, which the search follows. None until one is found."""
     commits: int
     marks: dict[str, Mark]
-    """Of the commits tried, `good` ones precede the slowdown, `bad` ones have it, and others tell nothing."""
+    """Of the commits tried, `good` ones precede the slowdown, and `bad` ones have some of it."""
+    causes: list[Cause]
+    """The largest first."""
     suspects: list[Suspect]
-    """Oldest first."""
+    """The commits of the causes that have a tenth of the slowdown or more. Oldest first."""
     confirmed: bool
-    """The one suspect is slower than its parent in a comparison of the two."""
+    """Each of those causes is."""
 
 
-def _with_findings(session: Session, row: models.Series) -> Series:
-    shape, points = Series.model_validate(row), points_of(session, row)
+def _with_findings(session: Session, row: models.Series, most: int = MAX_POINTS) -> Series:
+    shape, points = Series.model_validate(row), points_of(session, row, most)
     shape.latest = Point.model_validate(points[-1]) if points else None
-    shape.change_points = [ChangePoint.model_validate(each) for each in change_points(row, points)]
+    shape.change_points = [ChangePoint.model_validate(each) for each in steps.find(row, points)]
     return shape
 
 
@@ -109,7 +126,9 @@ def list_series(
 @router.get("/repos/{owner}/{repo}/series/{series_id}")
 def get_series(bot: TheBot, caller: TheCaller, owner: str, repo: str, series_id: Id) -> Series:
     with bot.db.read() as session:
-        return _with_findings(session, named_series(session, caller, owner, repo, series_id))
+        return _with_findings(
+            session, named_series(session, caller, owner, repo, series_id), MAX_POINTS_ALONE
+        )
 
 
 @router.get("/repos/{owner}/{repo}/series/{series_id}/points")
@@ -120,7 +139,12 @@ def list_points(
     with bot.db.read() as session:
         series = named_series(session, caller, owner, repo, series_id)
         query = select(models.Point).filter_by(series_id=series.id)
-        return paging.page(session, models.Point, query, Point.model_validate, newest_first=True)
+        dropped = set(session.scalars(select(models.DroppedCommit.sha).filter_by(repo=series.repo)))
+
+        def shaped(row: models.Point) -> Point:
+            return Point.model_validate(row).model_copy(update={"dropped": row.commit in dropped})
+
+        return paging.page(session, models.Point, query, shaped, newest_first=True)
 
 
 @router.get("/builds/{build_id}/bisection")
@@ -134,6 +158,7 @@ def get_bisection(bot: TheBot, caller: TheCaller, build_id: Id) -> Bisection:
         benchmark=found.benchmark,
         commits=len(found.commits),
         marks=found.marks,
+        causes=[Cause.model_validate(each) for each in found.causes],
         suspects=[Suspect(sha=sha, subject=found.subjects[sha]) for sha in found.suspects],
         confirmed=found.confirmed,
     )

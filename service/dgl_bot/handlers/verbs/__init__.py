@@ -16,6 +16,7 @@ _NAMES = [
     "bench",
     "run",
     "bisect",
+    "accept",
     "retry",
     "cancel",
     "status",

@@ -1,6 +1,7 @@
 """The tables. Times are seconds since the epoch; `repo` is a repository's name in lower case."""
 
 from dgl_bot.store.kinds import BuildKind
+from dgl_bot.store.models.acceptances import Acceptance
 from dgl_bot.store.models.access import Role, Runner, SignIn, SigningKey, Token
 from dgl_bot.store.models.benchmarks import BenchmarkRecord, InterimVerdict, SampleRecord
 from dgl_bot.store.models.builds import (
@@ -20,7 +21,16 @@ from dgl_bot.store.models.builds import (
     Repository,
 )
 from dgl_bot.store.models.cases import CaseRecord, Flake, Mark
-from dgl_bot.store.models.history import Bisection, HistoryRun, Point, Series
+from dgl_bot.store.models.history import (
+    Bisection,
+    Cause,
+    DroppedCommit,
+    HistoryRun,
+    Issue,
+    Point,
+    ReportedStep,
+    Series,
+)
 from dgl_bot.store.models.local import LocalComment, LocalPull
 from dgl_bot.store.models.machines import Ending, Machine, Site
 from dgl_bot.store.models.messages import Announcement, Delivery, Message
@@ -31,6 +41,7 @@ __all__ = [
     "BASE_SUFFIX",
     "MAX_ATTEMPTS",
     "UNFINISHED",
+    "Acceptance",
     "Announcement",
     "Attempt",
     "AttemptStatus",
@@ -40,12 +51,15 @@ __all__ = [
     "BuildKind",
     "BuildStatus",
     "CaseRecord",
+    "Cause",
     "Delivery",
+    "DroppedCommit",
     "Ending",
     "Flake",
     "HandledCommand",
     "HistoryRun",
     "InterimVerdict",
+    "Issue",
     "Job",
     "JobStatus",
     "LocalComment",
@@ -59,6 +73,7 @@ __all__ = [
     "Pull",
     "Reason",
     "Replica",
+    "ReportedStep",
     "Repository",
     "Role",
     "Runner",

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from dgl_bot.store.kinds import KINDS, BuildKind, Traits
@@ -83,6 +83,12 @@ class Pull(Table):
     """The last untrusted head that a command approved."""
     ci_due: Mapped[bool]
     """No CI build has been started since the head or the base last changed."""
+    labels: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
+    """In lower case. None until they are first seen."""
+    runs_due: Mapped[bool] = mapped_column(default=False)
+    """Something has happened that may call for the run of a suite with `pull_requests`."""
+    suites_started: Mapped[list[str]] = mapped_column(default=list)
+    """Those of them that have been started for this head and base."""
     greeted: Mapped[bool] = mapped_column(default=False)
     told_unauthorized: Mapped[bool] = mapped_column(default=False)
     last_build_number: Mapped[int] = mapped_column(default=0)
@@ -139,6 +145,8 @@ class Build(Table):
     instance: Mapped[str | None]
     command: Mapped[str] = mapped_column(default="ci")
     """A newer build of the pull request with the same command overruns this one."""
+    is_automatic: Mapped[bool] = mapped_column(default=False)
+    """A comparison that the pipeline file calls for, and that nobody asked for."""
     is_partial: Mapped[bool] = mapped_column(default=False)
     """It takes only part of the suites, or another base than the target, and so cannot clear the head."""
     suites_left_out: Mapped[list[str]] = mapped_column(default=list)
@@ -300,6 +308,8 @@ class Attempt(Table):
     claim_id: Mapped[str]
     queue: Mapped[str | None]
     hardware: Mapped[dict[str, Any]]
+    packages: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
+    """As in its result."""
     status: Mapped[AttemptStatus]
     was_lost: Mapped[bool] = mapped_column(default=False)
     """Its runner fell silent, or gave it up."""

@@ -19,6 +19,8 @@ _UNSHALLOW = "`git fetch --unshallow`"
 class Revisions:
     base: str
     head: str
+    base_name: str
+    """As it was given."""
     with_working_tree: bool = False
     """The head has its uncommitted changes."""
 
@@ -26,18 +28,23 @@ class Revisions:
 def resolve(root: Path, base: str, head: str | None, say: Callable[[str], None]) -> Revisions:
     """`A..B` is `A B`. `A...B` holds B against its merge base with A, as in `git diff`."""
     if head is not None:
-        return Revisions(_commit(root, base), _commit(root, head))
+        return Revisions(_commit(root, base), _commit(root, head), base)
     dots = "..." if "..." in base else ".."
     first, is_range, second = base.partition(dots)
     first, second = first or "HEAD", second or "HEAD"
     tip, sha = _commit(root, first if is_range else base), _commit(root, second)
     if is_range and dots == "..":
-        return Revisions(tip, sha)
+        return Revisions(tip, sha, first)
     # In the middle of a merge, the working tree descends from both of its parents.
     heads = [sha]
     if not is_range and (merging := _find(root, "MERGE_HEAD")):
         heads.append(merging)
-    return Revisions(_merge_base(root, first, tip, heads, say), sha, not is_range)
+    return Revisions(_merge_base(root, first, tip, heads, say), sha, first, not is_range)
+
+
+def has_uncommitted(root: Path, sides: Revisions) -> bool:
+    changes = ("status", "--porcelain", "--untracked-files=normal")
+    return sides.with_working_tree and bool(git(root, *changes, env={"GIT_OPTIONAL_LOCKS": "0"}))
 
 
 def _merge_base(root: Path, name: str, tip: str, heads: list[str], say: Callable[[str], None]) -> str:

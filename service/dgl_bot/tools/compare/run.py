@@ -1,31 +1,68 @@
-"""From two revisions to a plan, and from its result to what a build would say."""
+"""From two revisions to a plan, and on to a comparison."""
 
 import os
-import sys
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
-from dgl_bot.analysis import headline
-from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.git import variables_of_no_repository
-from dgl_bot.planning.regression import BENCHMARK_STAGE
-from dgl_bot.store.models import Build
 from dgl_bot.tools.compare import copies
-from dgl_bot.tools.compare.revisions import Revisions
+from dgl_bot.tools.compare.options import Options
+from dgl_bot.tools.compare.report import Comparison
+from dgl_bot.tools.compare.revisions import Revisions, has_uncommitted
+from dgl_runner.machine import gpus
+from dgl_runner.machine.hardware import describe
+from dgl_runner.measure import driver
 from dgl_runner.measure.plan import Checkout, Plan
 from dgl_runner.measure.preparation import local_cache
 from dgl_runner.measure.preparation.janitor import disposable_folder
 from dgl_runner.measure.preparation.own_folders import BUILD_CACHES
-from dgl_runner.protocol import BenchmarkWork, Result
+from dgl_runner.measure.progress import Show
+from dgl_runner.protocol import BenchmarkWork, Hardware, Result
+from dgl_runner.text import clip
+
+Say = Callable[[str], None]
+
+
+def compared(
+    root: Path, sides: Revisions, work: BenchmarkWork, options: Options, say: Say, show: Show | None = None
+) -> Comparison:
+    with _planned(root, sides, work, options, say) as plan:
+        found = described(root, sides, driver.compare(plan, say, show))
+    found.interpreters = [options.base_python, options.python] if options.base_python else []
+    return found
+
+
+def listed(
+    root: Path, sides: Revisions, work: BenchmarkWork, options: Options, say: Say
+) -> tuple[list[str], list[str]]:
+    with _planned(root, sides, work, options, say) as plan:
+        return driver.list_benchmarks(plan, say)
+
+
+def described(root: Path, sides: Revisions, result: Result) -> Comparison:
+    result.hardware = hardware()
+    return Comparison(
+        sha=sides.head,
+        tested_sha=sides.head,
+        base_sha=sides.base,
+        base_ref=clip(sides.base_name, 200),
+        has_uncommitted=has_uncommitted(root, sides),
+        result=result,
+    )
+
+
+@cache
+def hardware() -> Hardware:
+    return describe(gpus.discover().gpus)
 
 
 @contextmanager
-def planned(root: Path, sides: Revisions, work: BenchmarkWork, say: Callable[[str], None]) -> Iterator[Plan]:
+def _planned(root: Path, sides: Revisions, work: BenchmarkWork, options: Options, say: Say) -> Iterator[Plan]:
     """Both sides are copies, so measuring never writes into the working tree."""
-    say_once = cache(say)
+    is_one_code = bool(options.base_python) and sides.base == sides.head and not has_uncommitted(root, sides)
+    say_once, work = cache(say), options.applied(work, is_one_code)
     with ExitStack() as stack:
         own = None
         if any(suite.venv or suite.cache or suite.setup for suite in work.suites):
@@ -41,7 +78,9 @@ def planned(root: Path, sides: Revisions, work: BenchmarkWork, say: Callable[[st
             work=work,
             base=Checkout(path=folder / "base", commit=sides.base),
             head=Checkout(path=folder / "head", commit=sides.head),
-            python=sys.executable,
+            python=options.python,
+            base_python=options.base_python,
+            is_one_code=is_one_code,
             scratch=folder / "scratch",
             variables={name: str(folder / name) for name in BUILD_CACHES if os.environ.get(name)},
             inherited=variables_of_no_repository(),
@@ -49,19 +88,3 @@ def planned(root: Path, sides: Revisions, work: BenchmarkWork, say: Callable[[st
             kept=own and own / "kept",
             keeps_environments=True,
         )
-
-
-def as_build(result: Result, pipeline: Pipeline) -> Build:
-    """One that is never stored."""
-    counts = Counter(row.verdict for row in result.benchmarks)
-    build = Build(
-        kind="regression", failed_stage=BENCHMARK_STAGE, slower_count=counts["slower"], verdict_counts=counts
-    )
-    if result.outcome == "error":
-        build.status, build.reason = "error", "stage_error"
-    else:
-        gated = [name for name, suite in pipeline.suites.items() if suite.fail_on_regression]
-        build.status, build.reason = headline.choose(
-            ((row.suite, row.verdict) for row in result.benchmarks), gated
-        )
-    return build

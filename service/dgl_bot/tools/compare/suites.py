@@ -1,15 +1,20 @@
 """What is to be measured."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dgl_bot.config import reader
 from dgl_bot.config.pipeline import FILE_NAME, Pipeline, read_pipeline
 from dgl_bot.config.settings import read_file
 from dgl_bot.git import GitError, ask_around
+from dgl_bot.tools.init import pipeline as drafts
+from dgl_bot.tools.init.checkout import Checkout, InitError
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.protocol import BenchmarkWork
+
+FROM_THE_CHECKOUT = {"PYTHONPATH": os.pathsep.join(("${WORKSPACE}", "${WORKSPACE}/src"))}
+"""With no set-up to install the code, it is looked for where projects usually keep it."""
 
 
 def repository_root() -> Path:
@@ -20,12 +25,17 @@ def repository_root() -> Path:
 
 
 def pipeline_for(
-    root: Path, kind: str | None, path: Path | None, run: str | None, imports: Sequence[str]
+    root: Path,
+    kind: str | None,
+    path: Path | None,
+    run: str | None,
+    imports: Sequence[str],
+    say: Callable[[str], None],
 ) -> Pipeline:
-    """The repository's own, or one made up of a single suite."""
+    """The repository's own, one made up of a single suite, or the one that `init` would write."""
     if not (kind or path or run or imports):
         if not (root / FILE_NAME).exists():
-            raise MeasureError(f"There is no `{FILE_NAME}`; name a suite with `--kind` and `--path`.")
+            return _detected(root, say)
         return read_pipeline(read_file(root / FILE_NAME))
     if not kind or not (path or run):
         raise MeasureError(
@@ -35,9 +45,26 @@ def pipeline_for(
         raise MeasureError(f"`{path}` is not a file or folder of this repository.")
     inside = path and path.resolve().relative_to(root.resolve()).as_posix()
     suite = {"kind": kind, "path": inside, "run": run, "imports": imports}
-    # With no pipeline to say so, look for the code where projects usually keep it.
-    env = {"PYTHONPATH": os.pathsep.join(("${WORKSPACE}", "${WORKSPACE}/src"))}
-    return reader.Document("options", {"env": env, "suites": {"bench": suite}}).validate(Pipeline)
+    return reader.Document("options", {"env": FROM_THE_CHECKOUT, "suites": {"bench": suite}}).validate(
+        Pipeline
+    )
+
+
+def _detected(root: Path, say: Callable[[str], None]) -> Pipeline:
+    try:
+        drafted = drafts.draft(checkout := Checkout(root), venv=True).get("suites", {})
+    except InitError as error:
+        raise MeasureError(f"There is no `{FILE_NAME}`, and the suites cannot be found: {error}") from None
+    if not (suites := {name: keys for name, keys in drafted.items() if keys["kind"] != "tests"}):
+        raise MeasureError(
+            f"There is no `{FILE_NAME}`, and no suite of benchmarks was found. "
+            "Write that file, or give `compare` a `--kind` and a `--path`."
+        )
+    for name, keys in suites.items():
+        say(f"Found the {keys['kind']} suite {name}" + (f" in {keys['path']}." if "path" in keys else "."))
+    for note in checkout.notes:
+        say(note)
+    return reader.Document("the suites that were found", {"suites": suites}).validate(Pipeline)
 
 
 def select_work(pipeline: Pipeline, items: Sequence[str]) -> BenchmarkWork:

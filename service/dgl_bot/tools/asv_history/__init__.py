@@ -1,0 +1,1 @@
+"""`dgl-bot history import-asv`."""
