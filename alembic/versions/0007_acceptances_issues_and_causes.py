@@ -43,6 +43,7 @@ def upgrade() -> None:
         points.alter_column("build_id", existing_type=_WIDE, nullable=True)
         points.alter_column("verdict", existing_type=sa.Text(), nullable=True)
         points.add_column(sa.Column("base_value", sa.Double(), nullable=True))
+        points.add_column(sa.Column("error", sa.Double(), nullable=True))
         points.add_column(_flag("benchmark_changed"))
     op.create_index(op.f("ix_points_build_id"), "points", ["build_id"])
     _suspects_to_causes()

@@ -6,7 +6,7 @@ from pathlib import Path
 from dgl_bot.api import limits
 from dgl_bot.api.runner import source
 from dgl_bot.commands import parser
-from dgl_bot.config import fields, path_filter, pipeline, reader, runnable, secrets, suites
+from dgl_bot.config import fields, path_filter, pipeline, pull_requests, reader, runnable, secrets, suites
 from dgl_bot.forges import webhooks
 from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.forges.github import GitHubWebhook
@@ -15,6 +15,8 @@ from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
 from dgl_bot.server import connections
 from dgl_bot.store.logs import lines
+from dgl_bot.tools.action import for_forks
+from dgl_bot.tools.asv_history import results
 from dgl_bot.tools.init import asv_config, checkout
 from dgl_runner import protocol, result_lines
 from dgl_runner.cli import token
@@ -43,6 +45,10 @@ IN_THE_CODE = {
     "`args`, as one text": [suites.MAX_ARGS_CHARS],
     "`cache`": [runnable.MAX_CACHED_FOLDERS],
     "`thresholds`": [suites.MAX_THRESHOLDS],
+    "A pull request's label": [pull_requests.MAX_LABEL_CHARS],
+    "The packages that a history run lists": [protocol.MAX_PACKAGES],
+    "A file of asv's results": [results.MAX_FILE_BYTES, protocol.MAX_BENCHMARKS],
+    "The artifacts of a fork's run": [for_forks.MAX_ARTIFACTS, for_forks.MAX_ARTIFACT_BYTES, for_forks.MAX_FILE_BYTES],
     "`shards`": [protocol.MAX_SHARDS],
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],

@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -141,8 +141,11 @@ class GiteaRepository:
             config=config,
         )
 
+    def header(self, login):
+        return f"http.extraHeader=Authorization: token {self.gitea.tokens[login]}"
+
     def upload(self, login, name, branch):
-        header = f"http.extraHeader=Authorization: token {self.gitea.tokens[login]}"
+        header = self.header(login)
         self.repository.git(
             "-c", header, "push", "--quiet", "--force", f"{self.gitea.url}/{name}.git", branch
         )
@@ -183,6 +186,13 @@ class GiteaPull:
         self.sha = self._hub.repository.commit(self._branch, files, parent)
         self._hub.upload(self._author, self.source, self._branch)
         return self.sha
+
+    def try_merge(self):
+        """Gitea refuses while it is still checking for conflicts."""
+        with suppress(AssertionError):
+            self._hub.call("maintainer", "POST", f"/pulls/{self.number}/merge", Do="merge")
+            return True
+        return False
 
     def set_state(self, state):
         self._hub.call(self._author, "PATCH", f"/pulls/{self.number}", state=state)

@@ -4,6 +4,11 @@ import math
 import statistics
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 LEAST_CHANGE = 0.02
 SPREAD_PER_STEP = 1.4826 / math.sqrt(2)
@@ -14,6 +19,9 @@ _PENALTY = 5
 _LEAST_NOISE = 0.002
 _SPIKE = 3
 """How many times the noise a value must lie from its neighbours to count as a spike."""
+_NEARBY, _APART = 61, 6
+"""The noise at a value comes from so many differences around it, of values that lie so far apart."""
+_TINY = 1e-200
 
 
 def find_steps(values: Sequence[float]) -> list[int]:
@@ -24,34 +32,49 @@ def find_steps(values: Sequence[float]) -> list[int]:
 
     signal = np.array(values, float)
     signal = np.log(signal) if signal.min() > 0 else signal / np.abs(signal).max()
-    # The median of the differences between neighbours sees neither steps nor spikes.
-    noise = max(_LEAST_NOISE, SPREAD_PER_STEP * float(np.median(np.abs(np.diff(signal)))))
+    noise = _noise(signal)
     windows = np.lib.stride_tricks.sliding_window_view(signal, 2 * _SHORTEST_STRETCH - 1)
     around = np.pad(np.median(windows, axis=1), _SHORTEST_STRETCH - 1, mode="edge")
     signal = np.where(np.abs(signal - around) > _SPIKE * noise, around, signal)
-    bounds = _best_bounds(((signal - signal.mean()) / noise).tolist(), _PENALTY * math.log(len(values)))
-    levels = [statistics.median(values[start:end]) for start, end in pairwise(bounds)]
-    return [
-        index
-        for index, (before, after) in zip(bounds[1:], pairwise(levels), strict=False)
-        if abs(after - before) > LEAST_CHANGE * abs(before)
-    ]
+    bounds = _best_bounds(
+        (signal - signal.mean()).tolist(), (noise**-2).tolist(), _PENALTY * math.log(len(values))
+    )
+    while bounds[2:]:
+        levels = [statistics.median(values[start:end]) for start, end in pairwise(bounds)]
+        sizes = [abs(after - before) / (abs(before) or _TINY) for before, after in pairwise(levels)]
+        if min(sizes) > LEAST_CHANGE:
+            break
+        del bounds[1 + sizes.index(min(sizes))]
+    return bounds[1:-1]
 
 
-def _best_bounds(signal: Sequence[float], penalty: float) -> list[int]:
-    """The bounds of the stretches with the least squared error about their means, plus `penalty` for each.
+def _noise(signal: "NDArray[np.float64]") -> "NDArray[np.float64]":
+    """At each value. A median of differences sees neither steps nor spikes."""
+    import numpy as np
 
-    The squares of the values are part of every such total, so a stretch costs only -sum² / length.
+    least = max(_LEAST_NOISE, SPREAD_PER_STEP * float(np.median(np.abs(np.diff(signal)))))
+    if len(signal) < _NEARBY + _APART:
+        return np.full(len(signal), least)
+    # A long history has calm times and restless ones, and neighbours are often measured in one go.
+    gaps = np.lib.stride_tricks.sliding_window_view(np.abs(signal[_APART:] - signal[:-_APART]), _NEARBY)
+    nearby = np.pad(np.median(gaps, axis=1), (_NEARBY + _APART) // 2, mode="edge")
+    return np.maximum(least, SPREAD_PER_STEP * nearby)
+
+
+def _best_bounds(signal: Sequence[float], weights: Sequence[float], penalty: float) -> list[int]:
+    """The bounds of the stretches with the least weighted squared error, plus `penalty` for each.
+
+    The squares of the values are part of every such total, so a stretch costs only -sum² / weight.
     """
     import numpy as np
 
-    sums, places = np.cumsum([0.0, *signal]), np.arange(len(signal) + 1.0)
+    sums, totals = np.cumsum([0.0, *np.multiply(signal, weights)]), np.cumsum([0.0, *weights])
     # For each end: the least cost of all before it, and where its last stretch then starts.
     least, starts = np.full(len(sums), np.inf), [0] * len(sums)
     least[0] = 0
     for end in range(_SHORTEST_STRETCH, len(sums)):
         fit = slice(end - _SHORTEST_STRETCH + 1)
-        costs = least[fit] - (sums[end] - sums[fit]) ** 2 / (end - places[fit])
+        costs = least[fit] - (sums[end] - sums[fit]) ** 2 / (totals[end] - totals[fit])
         starts[end] = int(costs.argmin())
         least[end] = costs[starts[end]] + penalty
     bounds = [len(signal)]

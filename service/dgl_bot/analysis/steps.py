@@ -15,6 +15,7 @@ _AROUND = 10
 """So many points on each side can overrule a paired verdict, from three on."""
 _SURE = 3
 """Times the noise."""
+_FAR_APART, _ASVS_FACTOR = 30 * 86400, 0.1
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ def find(series: Series, points: Sequence[Point]) -> list[ChangePoint]:
         for start, index, end in zip(ends, told, ends[2:], strict=False)
         if not _is_overruled(points[index], values[start:index][-_AROUND:], values[index:end][:_AROUND])
     }
-    places = set(paired)
-    for start, end in pairwise(sorted({0, *paired, len(points)})):
+    places = paired | {index for index, pair in enumerate(pairwise(points), 1) if _differ_far_apart(*pair)}
+    for start, end in pairwise(sorted({0, *places, len(points)})):
         places.update(start + index for index in change_points.find_steps(values[start:end]))
     bounds, found = [0, *sorted(places), len(points)], []
     for start, place, end in zip(bounds, bounds[1:], bounds[2:], strict=False):
@@ -67,6 +68,14 @@ def _is_overruled(point: Point, before: Sequence[float], after: Sequence[float])
     moved, claimed = statistics.median(after) - level, (point.ratio - 1) * level
     doubt = _SURE * _noise([*before, *after]) * math.sqrt(1 / len(before) + 1 / len(after))
     return abs(moved) + doubt < abs(claimed) / 2
+
+
+def _differ_far_apart(before: Point, after: Point) -> bool:
+    """Imported values of releases each stand alone. They differ as `asv compare` would say that they do."""
+    if before.error is None or after.error is None or after.measured_at - before.measured_at < _FAR_APART:
+        return False
+    gap = abs(after.value - before.value)
+    return gap > max(before.error + after.error, _ASVS_FACTOR * min(abs(before.value), abs(after.value)))
 
 
 def _noise(values: Sequence[float]) -> float:

@@ -72,7 +72,10 @@ def test_real_results_of_both_formats(world):
     assert found["v1.time_units.mem_unit"] == (344, "bytes")
     assert found["v1.time_other.time_parameterized[2]"] == (4, "seconds")
     assert not [name for name in found if "AAA" in name or name.endswith("[3]")]
-    assert "time_is_time" in world.http.get("/benchmarks?q=is_time", headers=world.reader).text
+    steps = {each["name"].rpartition(".")[2]: each["change_points"] for each in world.get(SERIES)["items"]}
+    ratios = {name: round(step["ratio"], 2) for name, found in steps.items() for step in found}
+    assert ratios == {"time_is_time": 0.73, "time_parse_time": 0.73}
+    assert "faster (-27.2%)" in world.http.get("/benchmarks?q=is_time", headers=world.reader).text
 
 
 @pytest.mark.parametrize(

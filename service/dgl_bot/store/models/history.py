@@ -67,6 +67,8 @@ class Point(Table):
     commit: Mapped[str]
     depth: Mapped[int]
     value: Mapped[float]
+    error: Mapped[float | None]
+    """If it was imported: half the width of its interval, or 0."""
     base_commit: Mapped[str | None]
     """What `ratio` and `verdict` compare it with."""
     base_value: Mapped[float | None]

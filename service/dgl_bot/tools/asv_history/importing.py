@@ -124,7 +124,7 @@ def _store(
             point.depth = depth
         else:
             where = {"series_id": series_id, "commit": run.commit, "depth": depth, "measured_at": run.date}
-            rows.append(where | {"value": value.value, "benchmark_changed": is_edited})
+            rows.append(where | {"value": value.value, "error": value.error, "benchmark_changed": is_edited})
     if rows:
         session.execute(insert(Point), rows)
     done.added, done.known = done.added + len(rows), done.known + len(known)

@@ -32,6 +32,8 @@ class Value:
     """With its parameters, and without a suite."""
     unit: str
     value: float
+    error: float
+    """Half the width of its 99% interval, or 0 without one."""
     version: str | None
 
 
@@ -46,10 +48,25 @@ class Run:
     values: list[Value]
 
 
+class _Stats(BaseModel):
+    ci_99: tuple[float, float] = (0, 0)
+
+
 class _Entry(BaseModel):
     result: list[float | None] | float | None = None
     params: list[list[str]] | None = None
     version: str | None = None
+    stats: list[_Stats | None] | _Stats | None = None
+    """In format 1."""
+    stats_ci_99_a: list[float | None] | None = None
+    stats_ci_99_b: list[float | None] | None = None
+
+    def errors(self) -> Iterator[float]:
+        ends = [each.ci_99 if each else (0, 0) for each in self.stats] if isinstance(self.stats, list) else []
+        for low, high in ends or zip(self.stats_ci_99_a or (), self.stats_ci_99_b or (), strict=False):
+            width = abs((high or 0) - (low or 0))
+            yield width / 2 if width < _LARGEST else _LARGEST
+        yield from itertools.repeat(0)
 
 
 class _File(BaseModel):
@@ -131,12 +148,14 @@ def _values(file: _File, described: Mapping[str, dict[str, Any]]) -> Iterator[Va
         )
         unit = described.get(name, {}).get("unit") or _UNITS.get(kind[0].lower() if kind else "", "unit")
         results = entry.result if isinstance(entry.result, list) else [entry.result]
-        for texts, value in zip(itertools.product(*entry.params or ()), results, strict=False):
+        for texts, value, error in zip(
+            itertools.product(*entry.params or ()), results, entry.errors(), strict=False
+        ):
             full = stable(" ".join(f"{name}[{', '.join(texts)}]".split()) if texts else name, {})
             taken.add(full := distinct(full, taken))
             # `null` is a failure, and NaN a skip.
             if value is not None and not math.isnan(value) and abs(value) <= _LARGEST:
-                yield Value(full, clip(str(unit), 100), value, entry.version)
+                yield Value(full, clip(str(unit), 100), value, error, entry.version)
 
 
 def _hardware(params: Mapping[str, Any]) -> Hardware:
