@@ -46,6 +46,7 @@ MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
 MAX_SHARDS = 64
 MAX_SLOTS = 256
+MAX_GPUS = 64
 MAX_PACKAGES = 5000
 MAX_MESSAGE_CHARS = 4000
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
@@ -57,6 +58,8 @@ IMAGES = "images"
 """The capability to honour `image`, `shm_size`, `user` and, with an image, `network`."""
 OFFLINE = "offline"
 """The capability to honour `network` without an image."""
+PYTHON = "Python "
+"""With a version after it, the capability to make such a `venv` without an image."""
 
 # The undecodable bytes of a file's name, which JSON cannot carry, become `?`.
 _Encodable = BeforeValidator(
@@ -95,7 +98,7 @@ class Hardware(_Wire):
     cpu: Name
     cores: int = Field(ge=0, lt=2**31)
     memory_bytes: int = Field(ge=0, lt=2**63)
-    gpus: list[Name] = Field(default=[], max_length=64)
+    gpus: list[Name] = Field(default=[], max_length=MAX_GPUS)
     gpu_driver: Name | None = None
 
 
@@ -127,7 +130,9 @@ class Claim(_Wire):
     busy: bool = False
     """The runner has a job in progress, and so cannot take a comparison."""
     gpus_taken: bool = False
-    """Its other jobs hold all of its GPUs."""
+    """Its other jobs leave less than a slot's share of its GPUs."""
+    gpus_held: int = Field(default=0, ge=0, le=MAX_GPUS)
+    """By its other jobs."""
 
 
 class Status(_Wire):
@@ -151,7 +156,10 @@ class Environment(_Wire):
 
     env: list[tuple[str, str]] = []
     """Set in order; `${NAME}` in a value stands for what NAME holds by then."""
-    venv: bool = False
+    venv: bool | str = False
+    """A text is a version of Python."""
+    submodules: bool | None = False
+    """With None they are fetched if they can be."""
     setup: list[str] = []
     shell: str | None = None
     image: str | None = None
@@ -161,17 +169,28 @@ class Environment(_Wire):
     network: bool = True
 
 
+class Received(_Wire):
+    """The artifacts of an earlier stage."""
+
+    id: int
+    stage: str = ""
+    after: list[int] = []
+    """Those that it had received itself."""
+
+
 class StageWork(Environment):
     kind: Literal["stage"] = "stage"
     run: list[str]
     junit: list[str] = []
     artifacts: list[str] = []
-    receives: list[int] = []
+    receives: list[Received] = []
     """Artifacts to unpack into the workspace before `setup`, in order."""
     secrets: list[str] = []
     """The names that it asks for. `Assignment.secrets` has those that it gets."""
     cache: list[str] = []
     """Folders of the workspace to keep for later jobs."""
+    gpus: int | None = None
+    """How many it gets. None: a slot's share."""
 
 
 class BenchmarkSuite(Environment):

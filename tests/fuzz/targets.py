@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dgl_bot.commands import parser
 from dgl_bot.commands.model import Invalid
+from dgl_bot.config.path_filter import is_touched
 from dgl_bot.config.pipeline import Pipeline, read_pipeline
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import Settings, read_settings
@@ -57,10 +58,12 @@ def pipeline(data):
         read = read_pipeline(swollen(data, 5000))
     except FileError as error:
         return _refused(error)
-    assert read.stages_for([".dgl-bot.yml"]) == {stage.name for stage in read.stages}
-    assert read.stages_for(["a/b.py", "\ufffd\n"]) <= {stage.name for stage in read.stages}
+    for patterns in filter(None, (cell.stage.paths for cell in read.cells)):
+        files = ["a/b.py", "\ufffd\n"]
+        assert is_touched(patterns, files, ["a"]) >= is_touched(patterns, files, [])
+    assert {need for needs in read.needs.values() for need in needs} <= {cell.name for cell in read.cells}
     tests = [suite for suite in read.suites.values() if suite.kind == "tests"]
-    works = [read.work(item, {}) for item in (*read.stages, *tests)]
+    works = [read.work(item, {}) for item in (*(cell.stage for cell in read.cells), *tests)]
     for work in filter(None, [*works, read.benchmark_work(list(read.suites), [], ["a"], {})]):
         assert type(work).model_validate_json(work.model_dump_json()) == work
     assert greeting.help_text("dgl-bot", [], {}, {"cpu"}, read).encode()

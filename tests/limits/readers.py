@@ -3,6 +3,7 @@
 import os
 
 from dgl_bot.cli.remote.connection import read_token
+from dgl_bot.config.path_filter import is_touched
 from dgl_bot.config.pipeline import read_pipeline
 from dgl_bot.config.settings import read_file, read_settings
 from dgl_bot.forges.gitea import GiteaWebhook
@@ -28,7 +29,8 @@ def pipeline(path):
 
 
 def stages_for(text, changed):
-    return read_pipeline(text.encode()).stages_for(changed)
+    stages = read_pipeline(text.encode()).stages
+    return {stage.name for stage in stages if is_touched(stage.paths, changed, ())}
 
 
 def settings(path, variables):

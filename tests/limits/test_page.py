@@ -48,7 +48,11 @@ IN_THE_CODE = {
     "A pull request's label": [pull_requests.MAX_LABEL_CHARS],
     "The packages that a history run lists": [protocol.MAX_PACKAGES],
     "A file of asv's results": [results.MAX_FILE_BYTES, protocol.MAX_BENCHMARKS],
-    "The artifacts of a fork's run": [for_forks.MAX_ARTIFACTS, for_forks.MAX_ARTIFACT_BYTES, for_forks.MAX_FILE_BYTES],
+    "The artifacts of a fork's run": [
+        for_forks.MAX_ARTIFACTS,
+        for_forks.MAX_ARTIFACT_BYTES,
+        for_forks.MAX_FILE_BYTES,
+    ],
     "`shards`": [protocol.MAX_SHARDS],
     "A time": [fields.MAX_DURATION],
     "`secrets`": [secrets.MAX_SECRETS, secrets.MAX_VALUE_BYTES],

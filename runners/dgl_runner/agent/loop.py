@@ -129,6 +129,7 @@ class Runner:
             wait=_BUSY_CLAIM_WAIT if busy else _CLAIM_WAIT,
             busy=busy,
             gpus_taken=self._slots.gpus_taken,
+            gpus_held=self._slots.gpus_held,
         )
         try:
             if assignment := persist(functools.partial(client.claim, claim), longest=_LONGEST_PAUSE):

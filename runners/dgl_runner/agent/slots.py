@@ -31,6 +31,11 @@ class Slots:
             return bool(self._gpus) and len(self._free()) < self._share
 
     @property
+    def gpus_held(self) -> int:
+        with self._mutex:
+            return len(self._gpus) - len(self._free())
+
+    @property
     def _share(self) -> int:
         return max(1, len(self._gpus) // self._count)
 
@@ -41,7 +46,8 @@ class Slots:
         """The job's own GPUs. A comparison takes every slot, and so every GPU."""
         with self._mutex:
             self._exclusive = assignment.work.kind == "benchmarks"
-            gpus = self._free()[: None if self._exclusive else self._share] if assignment.gpu else []
+            wanted = (assignment.work.gpus or self._share) if assignment.work.kind == "stage" else None
+            gpus = self._free()[:wanted] if assignment.gpu else []
             self._held[assignment.attempt_id] = gpus
             return gpus
 

@@ -47,6 +47,7 @@ def findings(machine: Machine, work_dir: Path, min_free: int) -> Iterator[tuple[
     yield "System", f"{found.os}; {found.cpu}; {found.cores} cores; {show_size(found.memory_bytes)}"
     yield "Labels", ", ".join(machine.labels)
     yield "Python", machine.python
+    yield "", f"`venv` can name {', '.join(sorted(machine.pythons))}."
     yield "Git", shutil.which("git") or "none. The source comes as an archive, without history."
     for index, gpu in enumerate(machine.gpus):
         yield "" if index else "GPUs", f"{gpu.name}, driver {gpu.driver}, {gpu.uuid}"

@@ -30,7 +30,7 @@ class _Layer(NamedTuple):
 
 
 class Bubblewrap:
-    def __init__(self, python: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, python: str, variables: Mapping[str, str], other_pythons: Iterable[str] = ()) -> None:
         """Tries it out. Raises `Unusable`."""
         if sys.platform != "linux":
             raise Unusable("There is one only on Linux.")
@@ -38,7 +38,7 @@ class Bubblewrap:
         if program is None:
             raise Unusable("bubblewrap is not installed: there is no `bwrap` on PATH.")
         self._program, self._variables = program, variables
-        self.tools = view.tools(python, variables)
+        self.tools = view.tools([python, *other_pythons], variables)
         home = Path(variables.get("HOME", ""))
         taken = (*view.SYSTEM, Path("/dev"), Path("/proc"))
         fits = home.is_absolute() and len(home.parts) > 1 and not any(map(home.is_relative_to, taken))

@@ -21,10 +21,10 @@ _LISTS_OF_PATHS = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _ASK_PYTHON = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix, *sys.path]))"
 
 
-def tools(python: str, variables: Mapping[str, str]) -> list[Path]:
-    """Where the job's Python, the runner's, and the programs on PATH live. Raises `Unusable`."""
+def tools(pythons: Iterable[str], variables: Mapping[str, str]) -> list[Path]:
+    """Where the jobs' Pythons, the runner's, and the programs on PATH live. Raises `Unusable`."""
     found = [Path(dgl_runner.__file__).parent]
-    for interpreter in dict.fromkeys((python, sys.executable)):
+    for interpreter in dict.fromkeys((*pythons, sys.executable)):
         found += [*_link_folders(Path(interpreter)), *_python_folders(interpreter, variables)]
     for name in _LISTS_OF_PATHS:
         for entry in map(Path, variables.get(name, "").split(os.pathsep)):

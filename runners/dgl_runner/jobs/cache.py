@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dgl_runner import system
@@ -19,7 +19,9 @@ MAX_ENTRIES = 1_000_000
 _TOOLS, _FOLDERS, _SOURCES = "tools", "folders", "sources.json"
 
 Sources = dict[str, tuple[str, int]]
-"""Each file of a checkout, with its digest and its time."""
+"""Each file of a checkout, with its digest and its time. A link or an empty folder has no time."""
+_FORMAT = "only what a job made"
+_NO_TIME = -1
 
 
 def cache_variables(job: Job) -> dict[str, str]:
@@ -37,7 +39,7 @@ class JobCache:
         self._sources: Sources = {}
         given = job.assignment.cache
         # A build folder records its own path, which differs between slots.
-        place = (str(workspace), *folders) if folders else ()
+        place = (str(workspace), *folders, _FORMAT) if folders else ()
         owner = (job.assignment.source.repo, image or job.host.machine.python, *place)
         self._entries = (
             [job.host.cache_store.cache(given.key, scope, *owner) for scope in given.scopes] if given else []
@@ -75,17 +77,26 @@ class JobCache:
         # numba notices a change in a function's own file, but not in the files of what that function uses.
         if any(name.endswith(".py") for name in {*before, *self._sources} - same):
             remove(job.cache / "numba")
-        for name in same:
+        for name in (each for each in same if before[each][1] != _NO_TIME):
             # With its old time, or `make` would take it for changed.
             os.utime(workspace / name, ns=(before[name][1], before[name][1]))
             self._sources[name] = (before[name][0], before[name][1])
+        # Build tools notice a file that is newer, and keep what they made of one that is gone.
+        gone = (
+            name
+            for name in before
+            if name not in self._sources or _NO_TIME in (before[name][1], self._sources[name][1])
+        )
+        if self._folders and (first := next((name for name in gone if name not in same), None)):
+            job.log.note(f'The cached folders start afresh, since "{first}" is gone or leads elsewhere.')
+            return
         for index, name in enumerate(self._folders):
             if (kept := entry / _FOLDERS / str(index)).is_dir() and paths.is_inside(
                 workspace / name, workspace
             ):
                 _copy(kept, workspace / name, job.check)
 
-    def save(self) -> None:
+    def save(self, received: Iterable[str] = ()) -> None:
         """Once the job's processes are gone, and its files have been read: they are moved, not copied."""
         if not self._entries:
             return
@@ -95,6 +106,11 @@ class JobCache:
                 remove(leftover)
             (fresh / _FOLDERS).mkdir(parents=True)
             job.cache.rename(fresh / _TOOLS)
+            inside = tuple(f"{name}/" for name in self._folders)
+            for name in (each for each in (*self._sources, *received) if f"{each}/".startswith(inside)):
+                assert self._workspace
+                if paths.is_inside((self._workspace / name).parent, self._workspace):
+                    remove(self._workspace / name)
             for index, name in enumerate(self._folders):
                 assert self._workspace
                 folder = self._workspace / name
@@ -131,12 +147,17 @@ def _entries(top: Path, check: Callable[[], None]) -> Iterator[tuple[Path, os.st
 
 def _survey(workspace: Path, everything: bool, check: Callable[[], None]) -> Sources:
     """Without `Path`, which would take longer than the digests. Every job waits for this."""
-    found, pending = {}, [(str(workspace), "")]
+    found: Sources = {}
+    pending = [(str(workspace), "")]
     while pending:
         folder, prefix = pending.pop()
-        for entry in list(os.scandir(folder)):
+        if not (entries := list(os.scandir(folder))) and everything and prefix:  # a submodule's place
+            found[prefix.removesuffix("/")] = ("", _NO_TIME)
+        for entry in entries:
             name = prefix + entry.name
-            if entry.is_dir(follow_symlinks=False) and name != ".git":
+            if entry.is_symlink() and everything:
+                found[name] = (os.readlink(entry.path), _NO_TIME)  # noqa: PTH115
+            elif entry.is_dir(follow_symlinks=False) and name != ".git":
                 pending.append((entry.path, f"{name}/"))
             elif entry.is_file(follow_symlinks=False) and (everything or name.endswith(".py")):
                 check()

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dgl_runner import protocol, system
+from dgl_runner.jobs import submodules
 from dgl_runner.jobs.cache import JobCache, cache_variables
 from dgl_runner.jobs.checkout import check_out
 from dgl_runner.jobs.confinement import confine
@@ -76,6 +77,7 @@ def _compare(job: Job, work: BenchmarkWork, base_commit: str, later_suites: list
     base = Checkout(path=job.folder / "base", commit=base_commit)
     head = Checkout(path=job.folder / "head", commit=job.assignment.source.commit)
     check_out(job, {side.path: side.commit for side in (base, head)})
+    submodules.fetch(job, work.suites, [base.path, head.path])
     environment = work.suites[0] if work.suites else protocol.Environment()
     cache = JobCache(job, environment.image)
     cache.restore()
@@ -108,7 +110,8 @@ def _compare(job: Job, work: BenchmarkWork, base_commit: str, later_suites: list
         raise JobEnded("error", f"The comparison could not be run: {error}") from error
     job.end_processes()
     result = _read_result(result_file, job.scratch, code)
-    cache.save()
+    if result.outcome == "succeeded":
+        cache.save()
     return result
 
 

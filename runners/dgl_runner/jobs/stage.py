@@ -5,13 +5,15 @@ from pathlib import Path
 
 from dgl_runner import protocol, system
 from dgl_runner.connection.client import Refused, persist
+from dgl_runner.jobs import received, submodules
 from dgl_runner.jobs.cache import JobCache, cache_variables
 from dgl_runner.jobs.checkout import check_out
 from dgl_runner.jobs.confinement import Inside, confine
 from dgl_runner.jobs.job import Job, JobEnded
 from dgl_runner.outputs import artifacts, junit
 from dgl_runner.protocol import Result, StageWork
-from dgl_runner.text import clip
+from dgl_runner.text import clip, count
+from dgl_runner.workspace import added_variables
 from dgl_runner.workspace.paths import PathError
 from dgl_runner.workspace.shells import shell_command
 from dgl_runner.workspace.variables import SetupError, job_variables
@@ -21,18 +23,28 @@ _COMMAND_CHARS = 300
 
 def run_stage(job: Job, work: StageWork) -> Result:
     workspace = job.folder / "workspace"
+    if len(job.gpus) < (work.gpus or 0):
+        raise JobEnded(
+            "error", f"The stage needs {count(work.gpus or 0, 'GPU')}, and has {len(job.gpus)} here."
+        )
     check_out(job, {workspace: job.assignment.source.commit})
+    submodules.fetch(job, [work], [workspace])
     cache = JobCache(job, work.image, workspace, work.cache)
     cache.restore()
     files = system.long_path(workspace)
     junit.remove_old(files, work.junit, work.cache)
-    for artifact_id in work.receives:
-        _receive(job, artifact_id, files)
+    not_its_own = received.receive(job, work, files)
+    old_reports = junit.present(files, work.junit)
     variables = _variables(job, work, workspace, confine(job, work, [workspace]))
+    added_variables.offer(added := job.scratch / "variables", variables)
     result = Result(outcome="succeeded")
     try:
         for script in work.setup + work.run:
             _run_script(job, script, work.shell, workspace, variables)
+            try:
+                added_variables.take(added, variables)
+            except ValueError as error:
+                raise JobEnded("failed", str(error)) from error
     except JobEnded as ended:
         if ended.result.outcome == "abandoned":
             raise
@@ -40,18 +52,18 @@ def run_stage(job: Job, work: StageWork) -> Result:
     # First, so that no process can change a file or a link while it is read.
     job.end_processes()
     job.look_at_disk()
-    report = junit.read(files, work.junit, job.check_wanted, job.masker.text)
+    report = junit.read(files, work.junit, job.check_wanted, job.masker.text, old_reports)
     result.tests = report.cases
     problems = report.problems + _hand_over(job, work, files)
-    # A job that was cut short may have left half of a file.
-    if result.outcome in ("succeeded", "failed") and not job.log.problem and not job.met_full_disk:
-        cache.save()
     if failing := sum(case.outcome in ("failed", "error") for case in report.cases):
         problems.insert(0, f"{failing:,} of {len(report.cases):,} tests failed.")
     if problems and result.outcome == "succeeded":
         result.outcome, result.message = "failed", clip(problems.pop(0), protocol.MAX_MESSAGE_CHARS)
     for problem in problems:
         job.log.note(problem)
+    # Any other may have left half of a file, which a build tool would take for done.
+    if result.outcome == "succeeded" and not job.log.problem and not job.met_full_disk:
+        cache.save(not_its_own)
     return result
 
 
@@ -74,7 +86,7 @@ def _variables(job: Job, work: StageWork, workspace: Path, inside: Inside) -> di
             work.venv,
             execute=job.capture,
         )
-    except SetupError as error:
+    except (SetupError, FileNotFoundError) as error:
         raise JobEnded("error", str(error)) from error
 
 
@@ -96,17 +108,6 @@ def _run_script(job: Job, script: str, shell: str | None, workspace: Path, varia
         raise
     if code != 0:
         raise JobEnded("failed", f"{command} {system.describe_exit(code)}")
-
-
-def _receive(job: Job, artifact_id: int, workspace: Path) -> None:
-    archive = job.folder / "received.tar.gz"
-    job.log.note("Unpacking the artifacts of an earlier stage")
-    try:
-        job.download(functools.partial(job.client.download_artifacts, artifact_id, archive, job.check))
-        artifacts.unpack(archive, workspace, job.check)
-    except (Refused, PathError) as error:
-        raise JobEnded("error", f"The artifacts of an earlier stage cannot be used: {error}") from error
-    archive.unlink()
 
 
 def _hand_over(job: Job, work: StageWork, workspace: Path) -> list[str]:

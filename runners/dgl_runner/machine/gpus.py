@@ -8,9 +8,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgl_runner.protocol import MAX_GPUS
 from dgl_runner.text import MAX_NAME_CHARS
 
-MAX_GPUS = 64
 LEAST_DRIVER = 450
 """The first that knows of MIG."""
 VISIBLE_VARIABLE = "CUDA_VISIBLE_DEVICES"

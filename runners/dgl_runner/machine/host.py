@@ -15,6 +15,7 @@ from dgl_runner.isolation.docker import Docker
 from dgl_runner.machine import gpus
 from dgl_runner.machine.cache_store import CacheStore
 from dgl_runner.machine.work_dir import WorkDir
+from dgl_runner.workspace import pythons
 from dgl_runner.workspace.variables import SetupError, find_interpreter, inherited_variables, passed_variables
 
 _T = TypeVar("_T")
@@ -39,6 +40,8 @@ class Machine:
     """What this machine offers."""
 
     python: str
+    pythons: Mapping[str, str]
+    """Those that `venv` can name, by their versions."""
     inherited: Mapping[str, str]
     passed: Mapping[str, str]
     """Those of `inherited` that `--pass-env` names. A container gets no others."""
@@ -55,7 +58,8 @@ class Machine:
     @property
     def capabilities(self) -> list[str]:
         offered = {protocol.IMAGES: self.docker, protocol.OFFLINE: self.sandbox}
-        return [name for name, present in offered.items() if present]
+        versions = [protocol.PYTHON + version for version in self.pythons][:30]
+        return [*(name for name, present in offered.items() if present), *versions]
 
     def check_labels(self, labels: Sequence[str]) -> None:
         if "gpu" in labels and not self.gpus:
@@ -85,10 +89,11 @@ def survey(python: str | None, pass_env: Sequence[str], sandbox: Use, docker: Us
 
     return Machine(
         interpreter,
+        versions := pythons.installed(interpreter, inherited),
         inherited,
         passed_variables(pass_env),
         found.gpus,
-        offered("sandbox", sandbox, lambda: bubblewrap.Bubblewrap(interpreter, inherited)),
+        offered("sandbox", sandbox, lambda: bubblewrap.Bubblewrap(interpreter, inherited, versions.values())),
         offered("docker", docker, Docker),
         absences,
     )

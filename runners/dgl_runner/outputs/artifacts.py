@@ -1,13 +1,15 @@
 """Packs files of a workspace into a .tar.gz, and unpacks one, with paths, modes and links."""
 
 import gzip
+import hashlib
 import math
 import os
 import stat
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import filterfalse
 from pathlib import Path, PurePath
 
 from dgl_runner import protocol, system
@@ -88,24 +90,31 @@ class _CheckedFile:
         return self._file.read(size)
 
 
-def _selected(workspace: Path, patterns: Iterable[str], note: Callable[[str], None]) -> Iterator[Path]:
+def _selected(workspace: Path, patterns: Sequence[str], note: Callable[[str], None]) -> Iterator[Path]:
+    for place, pattern in enumerate(patterns):
+        if not pattern.startswith("!"):
+            yield from filterfalse(
+                paths.left_out(workspace, patterns[place:]), _taken(workspace, pattern, note)
+            )
+
+
+def _taken(workspace: Path, pattern: str, note: Callable[[str], None]) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
         name = os.path.relpath(error.filename, workspace)
         raise PathError(f'The artifact folder "{name}" cannot be read: {error.strerror}.')
 
-    for pattern in patterns:
-        found = paths.matches(workspace, pattern)
-        if PurePath(pattern).parts[:1] != (".git",):
-            found = [path for path in found if not path.is_relative_to(workspace / ".git")]
-        if not found:
-            note(f'The artifact pattern "{pattern}" matches nothing.')
-        for match in found:
-            yield match
-            if match.is_dir() and not system.is_link(match):
-                for parent, folders, files in os.walk(match, onerror=unreadable):
-                    folders[:] = sorted(name for name in folders if Path(parent, name) != workspace / ".git")
-                    yield from (Path(parent, name) for name in folders + sorted(files))
-                    folders[:] = [name for name in folders if not system.is_link(Path(parent, name))]
+    found = paths.matches(workspace, pattern)
+    if PurePath(pattern).parts[:1] != (".git",):
+        found = [path for path in found if not path.is_relative_to(workspace / ".git")]
+    if not found:
+        note(f'The artifact pattern "{pattern}" matches nothing.')
+    for match in found:
+        yield match
+        if match.is_dir() and not system.is_link(match):
+            for parent, folders, files in os.walk(match, onerror=unreadable):
+                folders[:] = sorted(name for name in folders if Path(parent, name) != workspace / ".git")
+                yield from (Path(parent, name) for name in folders + sorted(files))
+                folders[:] = [name for name in folders if not system.is_link(Path(parent, name))]
 
 
 def _describe(path: Path, name: str, workspace: Path) -> tarfile.TarInfo | None:
@@ -134,16 +143,19 @@ def _check_totals(entries: int, size: int) -> None:
         raise PathError(f"The artifacts are over the limit of {MAX_UNPACKED_BYTES / 2**30:g} GiB, unpacked.")
 
 
-def unpack(archive: Path, workspace: Path, check: Callable[[], None], links_may_leave: bool = False) -> None:
+def unpack(
+    archive: Path, workspace: Path, check: Callable[[], None], links_may_leave: bool = False
+) -> dict[str, bytes]:
     """Lay `archive` over the workspace, and write nothing outside it. Raises `PathError`.
 
+    Gives a digest of each file and link, by its name.
     Not by `extractall`, which has no guard before Python 3.11.4.
     """
     # One time for all, later than the checkout's, so that `make` rebuilds nothing.
     now = time.time()
     links: list[Path] = []
     folders: list[tuple[Path, int]] = []
-    unpacked = 0
+    unpacked, digests = 0, {}
     try:
         with _Stream(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
             for count, entry in enumerate(_entries(tar, stream), 1):
@@ -161,8 +173,9 @@ def unpack(archive: Path, workspace: Path, check: Callable[[], None], links_may_
                 if entry.issym():
                     system.make_link(path, entry.linkname)
                     links.append(path)
+                    digests[entry.name] = os.fsencode(entry.linkname)
                 else:
-                    _write(tar, entry, path, check)
+                    digests[entry.name] = _write(tar, entry, path, check)
                     os.utime(path, (now, now))
             while stream.read(_PIECE_BYTES):  # The checksum is at the very end.
                 check()
@@ -175,6 +188,7 @@ def unpack(archive: Path, workspace: Path, check: Callable[[], None], links_may_
     for folder, mode in folders:
         if folder.is_dir() and paths.is_inside(folder, workspace):
             folder.chmod(mode & 0o777 | stat.S_IRWXU)
+    return digests
 
 
 class _Stream(gzip.GzipFile):
@@ -219,11 +233,13 @@ def _destination(entry: tarfile.TarInfo, workspace: Path) -> Path:
     return path
 
 
-def _write(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: Path, check: Callable[[], None]) -> None:
-    content = tar.extractfile(entry)
+def _write(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: Path, check: Callable[[], None]) -> bytes:
+    content, digest = tar.extractfile(entry), hashlib.sha256()
     assert content
     with path.open("xb") as file:
         while piece := content.read(_PIECE_BYTES):
             check()
             file.write(piece)
+            digest.update(piece)
     path.chmod(entry.mode & 0o777)
+    return digest.digest()

@@ -5,8 +5,9 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -34,6 +35,9 @@ _SEVERITY: dict[Outcome, int] = {"skipped": 0, "passed": 1, "failed": 2, "error"
 _COLOUR = re.compile(r"(?:\x1b|#x1B)\[[0-9;]*m")
 _STACK_FRAME = re.compile(r"^[ \t]+at \S", re.MULTILINE)
 
+_Identity = tuple[int, int, int]
+"""It stays when a file is moved, and changes when it is written."""
+
 
 @dataclass
 class Report:
@@ -43,14 +47,21 @@ class Report:
 
 
 def read(
-    workspace: Path, patterns: Sequence[str], check: Callable[[], None] = lambda: None, mask: Mask = str
+    workspace: Path,
+    patterns: Sequence[str],
+    check: Callable[[], None] = lambda: None,
+    mask: Mask = str,
+    old: Collection[_Identity] = (),
 ) -> Report:
     """Every test in the files that `patterns` match, once. A folder stands for the XML files below it."""
     problems: list[str] = []
     files: dict[str, Path] = {}
-    for pattern in patterns:
+    for place, pattern in ((place, each) for place, each in enumerate(patterns) if not each.startswith("!")):
         try:
-            files |= {os.path.realpath(path): path for path in _files(workspace, pattern)}
+            found = list(filterfalse(paths.left_out(workspace, patterns[place:]), _files(workspace, pattern)))
+            if not (own := [path for path in found if not old or _identity(path) not in old]):
+                raise PathError(f'no file that this job wrote matches "{pattern}".')
+            files |= {os.path.realpath(path): path for path in own}
         except PathError as error:
             problems.append(f"JUnit: {error}")
     if len(files) > MAX_FILES:
@@ -112,11 +123,27 @@ class _Tally:
 
 def remove_old(workspace: Path, patterns: Sequence[str], folders: Sequence[str]) -> None:
     """Delete the reports in cached folders, which would pass for this commit's."""
-    for pattern in patterns if folders else ():
+    for pattern in (each for each in patterns if folders and not each.startswith("!")):
         with contextlib.suppress(PathError):
             for path in _files(workspace, pattern):
                 if any(path.is_relative_to(workspace / folder) for folder in folders):
                     remove(path)
+
+
+def present(workspace: Path, patterns: Sequence[str]) -> set[_Identity]:
+    """The reports that came with the commit or with artifacts. They stay, since a command may read them."""
+    found: set[_Identity] = set()
+    for pattern in (each for each in patterns if not each.startswith("!")):
+        with contextlib.suppress(PathError):
+            found.update(filter(None, map(_identity, _files(workspace, pattern))))
+    return found
+
+
+def _identity(path: Path) -> _Identity | None:
+    with contextlib.suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _files(workspace: Path, pattern: str) -> list[Path]:

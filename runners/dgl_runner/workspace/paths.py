@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path, PurePath
 
@@ -35,6 +36,12 @@ def matches(workspace: Path, pattern: str, below: Path | None = None) -> list[Pa
         if not is_inside(path, workspace) or not (path == workspace or is_inside(path.parent, workspace)):
             raise PathError(f'"{path.relative_to(workspace)}" leads out of the workspace through a link.')
     return sorted(found)
+
+
+def left_out(workspace: Path, patterns: Sequence[str]) -> Callable[[Path], bool]:
+    """Whether one of those patterns that start with `!` matches a path, or a folder above it."""
+    found = {path for each in patterns if each.startswith("!") for path in matches(workspace, each[1:])}
+    return lambda path: bool(found) and not found.isdisjoint((path, *path.parents))
 
 
 def _glob(start: Path, pattern: str) -> list[Path]:

@@ -27,7 +27,8 @@ _POWERSHELL = _Recipe(
     "script.ps1",
     ("-NoLogo", "-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-File"),
     "\ufeff$ErrorActionPreference = 'Stop'; [Console]::OutputEncoding = [Text.UTF8Encoding]::new(); "
-    "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; ",
+    "$PSDefaultParameterValues['Out-File:Encoding'] = 'utf8'; "
+    "$PSNativeCommandUseErrorActionPreference = $true; ",
     "\nif (Test-Path variable:LASTEXITCODE) { exit $LASTEXITCODE }\n",
 )
 # Without `pipefail`, a program that fails in front of `| tee` passes.
@@ -51,13 +52,17 @@ def shell_command(script: str, shell: str | None, folder: Path) -> list[str]:
         program = system.split_command(shell or "") or system.split_command(system.DEFAULT_SHELL)
     except ValueError as error:
         raise SetupError(f"The shell {shell!r} cannot be read: {error}.") from error
-    recipe = _RECIPES.get(name := PureWindowsPath(program[0]).stem.lower(), _Recipe())
+    names = [PureWindowsPath(word).stem.lower() for word in program]
+    # Another program may start the shell, as `env bash` and `conda run -n test bash` do.
+    at = next((at for at, name in enumerate(names) if name in (*_RECIPES, *_PLAIN_SHELLS)), 0)
+    recipe = _RECIPES.get(name := names[at], _Recipe())
     if recipe is _CMD:
         _check_is_one_line(script)
     elif recipe is _WITH_PIPEFAIL or name in _PLAIN_SHELLS:
-        program += [] if program[1:] else ["-e"]
+        if not any(word.startswith("+") for word in program[at + 1 :]):  # `+e` asks to go on
+            recipe = recipe._replace(before=f"set -e; {recipe.before}")
         if name in _PLAIN_SHELLS and _PIPE.search(script):
-            program = [program[0], "-c", _FINDING_PIPEFAIL, *program]
+            program = [*program[: at + 1], "-c", _FINDING_PIPEFAIL, *program[at:]]
     # A folder of its own, because Python puts a script's folder on its import path.
     path = folder.absolute() / f"run-{secrets.token_hex(4)}" / recipe.name
     path.parent.mkdir(parents=True)

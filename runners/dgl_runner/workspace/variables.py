@@ -2,18 +2,16 @@
 
 import itertools
 import os
-import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from dgl_runner import system
+from dgl_runner import references, system
+from dgl_runner.workspace import pythons
 
 TOKEN_VARIABLE = "DGL_RUNNER_TOKEN"
 MAX_VALUE_CHARS = 128 * 1024
-
-_REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 Execute = Callable[[list[str], Path, dict[str, str]], tuple[int, str]]
 """Runs a command in a folder with these variables, and gives its exit code and output."""
@@ -47,7 +45,7 @@ def job_variables(
     inherited: Mapping[str, str],
     variables: Mapping[str, str],
     env: Sequence[tuple[str, str]],
-    venv: bool,
+    venv: bool | str,
     *,
     execute: Execute = _execute,
     venv_folder: Path | None = None,
@@ -61,6 +59,8 @@ def job_variables(
     given = {**inherited, **variables, "WORKSPACE": str(workspace.absolute())}
     result = {system.variable_name(name): value for name, value in given.items()}
     interpreter = find_interpreter(python) if python else Path("python3")
+    if isinstance(venv, str):
+        interpreter = _of_version(venv, python, inherited)
     # The same path in every job, since a cached build folder remembers where Python was.
     names = (scratch.absolute() / f"python-{number}" for number in itertools.count(1))
     folder = venv_folder or next(name for name in names if not os.path.lexists(name))
@@ -87,14 +87,20 @@ def job_variables(
 
 
 def _expand(name: str, value: str, known: Mapping[str, str]) -> str:
-    def meaning(reference: re.Match[str]) -> str:
-        return known.get(system.variable_name(reference[1]), "")
+    try:
+        return references.expand(value, lambda used: known.get(system.variable_name(used)), MAX_VALUE_CHARS)
+    except ValueError as error:
+        raise SetupError(f"The variable {name!r} cannot be set: {error}.") from None
 
-    # Measured before it is built: a few references to references would otherwise fill the memory.
-    size = len(value) + sum(len(meaning(each)) - len(each[0]) for each in _REFERENCE.finditer(value))
-    if size > MAX_VALUE_CHARS:
-        raise SetupError(f"The variable {name!r} has {size:,} characters; the limit is {MAX_VALUE_CHARS:,}.")
-    return _REFERENCE.sub(meaning, value)
+
+def _of_version(version: str, python: str | None, inherited: Mapping[str, str]) -> Path:
+    if python is None:
+        return Path(f"python{version}")
+    if (found := pythons.find(version, python, inherited)) is None:
+        raise SetupError(
+            f"`venv` asks for Python {version}, and there is no working `python{version}` on PATH."
+        )
+    return Path(found)
 
 
 def find_interpreter(python: str) -> Path:

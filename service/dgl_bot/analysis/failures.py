@@ -119,7 +119,9 @@ def _base_job(session: Session, job: Job) -> Job | None:
         candidates = [other for other in build.jobs if other.name == job.name + BASE_SUFFIX]
     else:
         on_branch = select(Job).join(Build).where(Job.name == job.name, Build.pull_id.is_(None))
-        on_branch = on_branch.where(Build.repo == build.repo, Build.base_ref == build.base_ref)
+        on_branch = on_branch.where(
+            Build.repo == build.repo, Build.base_ref == build.base_ref, Build.event != "tag"
+        )
         exact = on_branch.where(Build.sha == build.base_sha).order_by(Build.id.desc())
         earlier = on_branch.where(Build.id < build.id).order_by(Build.id.desc()).limit(_BASE_BUILDS_SEARCHED)
         candidates = [*session.scalars(exact), *session.scalars(earlier)]

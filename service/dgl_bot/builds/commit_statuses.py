@@ -20,7 +20,9 @@ _UNMERGEABLE = ("merge_conflict", "no_base")
 def of_build(change: Change, build: Build, with_stages: bool) -> None:
     if build.traits.context:
         change.lock(locks.commit(build.repo, build.sha))
-    if not build.traits.compares:
+    if not build.traits.compares and not statuses.is_gating(build):
+        _send(change, build)
+    elif not build.traits.compares:
         speaker, *rivals = _ranked(change, build)
         _send(change, speaker, with_stages or bool(rivals))
         if with_stages and speaker is not build:
@@ -30,7 +32,7 @@ def of_build(change: Change, build: Build, with_stages: bool) -> None:
 
 
 def of_job(change: Change, job: Job) -> None:
-    if not job.build.traits.compares:
+    if not job.build.traits.compares and statuses.is_gating(job.build):
         change.lock(locks.commit(job.build.repo, job.build.sha))
         _send_stages(change, [job], _ranked(change, job.build)[0])
 
@@ -71,20 +73,26 @@ def _send(change: Change, build: Build, with_stages: bool = False) -> None:
 
 def _send_stages(change: Change, jobs: list[Job], speaker: Build) -> None:
     for job in jobs:
-        if job.build is speaker or all(job.name != other.name for other in speaker.jobs):
+        its_own = (other.name for other in speaker.jobs if other.reason != "when")
+        if job.reason != "when" and (job.build is speaker or job.name not in its_own):
             outbox.status(change, speaker.repo, statuses.of_job(job, change.bot.links))
 
 
 def _ci_of_others(repo: str, sha: str, pull_id: int | None) -> Select[Build]:
-    alike = select(Build).filter_by(repo=repo, sha=sha).where(Build.kind.in_(_OF_CI))
-    return alike.where(Build.pull_id.is_distinct_from(pull_id))
+    alike = (
+        select(Build)
+        .filter_by(repo=repo, sha=sha)
+        .where(Build.kind.in_(_OF_CI), Build.event.in_(statuses.GATING))
+    )
+    return alike.where(or_(Build.pull_id.is_(None), Build.pull_id.is_distinct_from(pull_id)))
 
 
 def _ranked(change: Change, build: Build) -> list[Build]:
     """The last build of each who has this commit, the worst first: a pass must not hide a failure."""
     others = change.session.scalars(_ci_of_others(build.repo, build.sha, build.pull_id).order_by(Build.id))
-    latest = {other.pull_id: other for other in others}.values()
-    return sorted([build, *latest], key=lambda each: (_rank(each), -each.id))
+    latest = {other.pull_id or other.base_ref: other for other in others}
+    latest.pop(build.pull_id or build.base_ref, None)
+    return sorted([build, *latest.values()], key=lambda each: (_rank(each), -each.id))
 
 
 def _rank(build: Build) -> int:

@@ -52,9 +52,18 @@ def start(change: Change, build: Build, pull: Pull | None) -> None:
         offer = capacity.Offer.read(change.session, change.bot.settings, build.repo)
         for job in optional:
             if not offer.includes(job.labels):
-                job.status, job.reason, job.message = "skipped", "optional", causes.not_offered(job.labels)
+                job.skip("optional", causes.not_offered(job.labels))
+    _skip_without_artifacts(build)
     announcements.build_started(change, build)
     _advance(change, build)
+
+
+def _skip_without_artifacts(build: Build) -> None:
+    """The stages for which every stage that they take artifacts from is skipped."""
+    for job in sorted(build.jobs, key=lambda job: len(job.prerequisites)):
+        givers = [each for each in job.prerequisites if each.work["artifacts"]]
+        if job.status == "waiting" and givers and all(each.status == "skipped" for each in givers):
+            job.skip("no_artifacts", causes.no_artifacts([each.name for each in givers]))
 
 
 def _overtake(change: Change, pull: Pull, build: Build) -> None:
@@ -179,8 +188,10 @@ def check_runners(change: Change, build: Build) -> None:
 
 def _settle(change: Change, job: Job, status: JobStatus, reason: Reason | None, message: str) -> None:
     _end_job(change, job, status, reason, message)
-    if status == "failed" and job.build.fail_fast:
-        _cancel_unfinished(change, job.build, "fail_fast", causes.did_not_pass(job.name))
+    if status == "failed" and job.build.fail_fast and not job.allow_failure:
+        for other in job.build.jobs:
+            if other.status in UNFINISHED and not other.always:
+                _end_job(change, other, "cancelled", "fail_fast", causes.did_not_pass(job.name))
     _advance(change, job.build)
 
 
@@ -188,11 +199,12 @@ def _advance(change: Change, build: Build) -> None:
     if build.is_automatic and build.pull and _is_behind_ci(change, build.pull, build):
         return
     ready = []
-    for job in build.jobs:
+    # Those that run always come last, since they wait for the others to be skipped.
+    for job in sorted(build.jobs, key=lambda job: job.always):
         if job.status != "waiting":
             continue
         needed = job.prerequisites
-        if blocker := next((other for other in needed if other.status in ("failed", "error")), None):
+        if not job.always and (blocker := next((each for each in needed if each.has_failed_its_build), None)):
             _end_job(change, job, "skipped", "needs", causes.did_not_pass(blocker.name))
         elif not any(other.status in UNFINISHED for other in needed):
             ready.append(job)

@@ -17,7 +17,7 @@ class Outcome(NamedTuple):
 
 def of_stages(session: Session, build: Build) -> Outcome:
     """Also notes on the build what its status line needs."""
-    jobs = [job for job in build.jobs if job.side == "head"]
+    jobs = [job for job in build.jobs if job.side == "head" and not job.allow_failure]
     rows = verdicts.of_build(session, build) if build.comparisons else []
     build.slower_count = sum(verdict == "slower" for _, verdict in rows)
     if failed := next((job for job in jobs if job.status == "failed"), None):

@@ -4,13 +4,12 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from dgl_bot.cli.shared import fail, failing_on
+from dgl_bot.cli.shared import a_time, fail, failing_on, parser
 from dgl_runner.suite_kinds import SUITE_KINDS
 
 commands = typer.Typer()
@@ -22,26 +21,10 @@ _WHY_NOT: dict[str | None, str] = {
 }
 
 
-def _parser(read: Callable[[str], Any]) -> Callable[[str], Any]:
-    def parse(given: str) -> Any:
-        try:
-            return read(given)
-        except ValueError as error:
-            raise typer.BadParameter(str(error)) from None
-
-    return parse
-
-
 def _share(given: str) -> float:
     from dgl_bot.config.suites import fraction
 
     return fraction(given)
-
-
-def _time(given: str) -> float:
-    from dgl_bot.config.fields import seconds
-
-    return seconds(given)
 
 
 def _program(given: str) -> str:
@@ -56,10 +39,10 @@ _Affected = Annotated[bool, typer.Option("--affected", help="Time only what the 
 _Memory = Annotated[bool, typer.Option("--memory", help="Measure each call's peak memory too.")]
 _Threshold = Annotated[
     float | None,
-    typer.Option(parser=_parser(_share), metavar="SHARE", help="The least change that counts: 5%."),
+    typer.Option(parser=parser(_share), metavar="SHARE", help="The least change that counts: 5%."),
 ]
 _Budget = Annotated[
-    float | None, typer.Option(parser=_parser(_time), metavar="TIME", help="How long to measure, in all: 5m.")
+    float | None, typer.Option(parser=parser(a_time), metavar="TIME", help="How long to measure, in all: 5m.")
 ]
 _Gate = Annotated[
     bool,
@@ -67,7 +50,7 @@ _Gate = Annotated[
 ]
 _Python = Annotated[
     str | None,
-    typer.Option(parser=_parser(_program), metavar="PATH", help="The interpreter for the benchmarks."),
+    typer.Option(parser=parser(_program), metavar="PATH", help="The interpreter for the benchmarks."),
 ]
 
 
@@ -87,7 +70,7 @@ def compare(
     base_python: Annotated[
         str | None,
         typer.Option(
-            parser=_parser(_program),
+            parser=parser(_program),
             metavar="PATH",
             help="Another for the base. Both are then used with no set-up.",
         ),

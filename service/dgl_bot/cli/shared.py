@@ -1,10 +1,10 @@
 """What the subcommands have in common."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -16,6 +16,22 @@ Config = Annotated[
     Path | None,
     typer.Option(envvar="DGL_BOT_CONFIG", help="The settings. Default: dgl-bot-server.yml, if it exists."),
 ]
+
+
+def parser(read: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parse(given: str) -> Any:
+        try:
+            return read(given)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return parse
+
+
+def a_time(given: str) -> float:
+    from dgl_bot.config.fields import seconds
+
+    return seconds(given)
 
 
 def fail(message: object) -> NoReturn:

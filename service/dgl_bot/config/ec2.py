@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from dgl_bot.config.fields import AnyCase, OneOrMany, Section, problem
+from dgl_bot.config.lists import Words
 from dgl_bot.config.patterns import Url, shaped
 
 MAX_SETUP_BYTES = 4096
@@ -46,9 +47,9 @@ class Ec2Settings(Section):
     """The AMI."""
     launch_template: str | None = Field(default=None, min_length=3, max_length=128)
     """The name of a launch template, for all that has no key here."""
-    subnets: Annotated[list[_Subnet], Field(max_length=16), OneOrMany] = Field(default=[])
+    subnets: Annotated[list[_Subnet], Field(max_length=16), Words] = Field(default=[])
     """Tried in order, until one has capacity."""
-    security_groups: Annotated[list[_Group], OneOrMany] = Field(default=[])
+    security_groups: Annotated[list[_Group], Words] = Field(default=[])
     """The ids of security groups."""
     disk_gb: int | None = Field(default=None, ge=1, le=65536)
     """The size of the root volume."""

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
+from dgl_bot.config import variables
+from dgl_bot.config.lists import Words
 from dgl_runner.protocol import LABEL_PATTERN
 from dgl_runner.text import nearest
 
@@ -66,6 +68,7 @@ def seconds(given: Any) -> float:
 
 
 def label(given: str) -> str:
+    variables.refuse_expressions(given)
     name = given.strip().lower()
     if not re.fullmatch(LABEL_PATTERN, name) or name.endswith("."):
         raise ValueError("a label is up to 64 ASCII letters, digits, dashes, underscores and inner dots")
@@ -96,17 +99,31 @@ def _small_env(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+def _spelled_out(env: dict[str, str]) -> dict[str, str]:
+    done = {}
+    for name, value in env.items():
+        try:
+            done[name] = variables.spelled_out(
+                value, lambda used: used in env or variables.is_set_in_a_job(used)
+            )
+        except ValueError as error:
+            raise problem(str(error), name) from None
+    return done
+
+
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 Duration = Annotated[float, BeforeValidator(seconds)]
 Texts = Annotated[list[str], OneOrMany]
-Labels = Annotated[list[Annotated[str, AfterValidator(label)]], OneOrMany]
+"""Commands, which nothing splits."""
+Labels = Annotated[list[Annotated[str, AfterValidator(label)]], Words]
 _EmptyIfAbsent = BeforeValidator(
     lambda value: "" if value is None else value, json_schema_input_type=str | None
 )
 Env = Annotated[
     dict[Annotated[str, AfterValidator(_variable_name)], Annotated[str, _EmptyIfAbsent]],
     AfterValidator(_small_env),
+    AfterValidator(_spelled_out),
     at_most(MAX_VARIABLES, "variables"),
 ]

@@ -1,15 +1,26 @@
 """The `instances` of the server's settings."""
 
+import shlex
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from dgl_bot.config.ec2 import Ec2Settings, is_type
-from dgl_bot.config.fields import Duration, Env, Labels, OneOrMany, Section, Texts, problem
+from dgl_bot.config.fields import Duration, Env, Labels, OneOrMany, Section, problem
 from dgl_bot.config.kubernetes import KubernetesSettings
 from dgl_bot.config.patterns import Url
 
 MAX_MACHINES = 1000
+
+
+def _options(given: Any) -> Any:
+    return (
+        shlex.split(given)
+        if isinstance(given, str) and "\\" not in given
+        else [given]
+        if isinstance(given, str)
+        else given
+    )
 
 
 class Instance(Section):
@@ -35,7 +46,7 @@ class Instance(Section):
     """Where its machines reach the service, if not at `public_url`."""
     runner: Annotated[list[str], Field(min_length=1), OneOrMany] = Field(default=["dgl-runner"])
     """The command that is `dgl-runner` on the machine."""
-    runner_args: Texts = Field(default=[])
+    runner_args: Annotated[list[str], BeforeValidator(_options)] = Field(default=[])
     """Further options for `dgl-runner start`."""
 
     @model_validator(mode="after")

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dgl_bot.config.fields import OneOrMany, Section
+from dgl_bot.config.fields import Section
+from dgl_bot.config.lists import Words
 from dgl_bot.config.patterns import shaped
 
 OS_LABEL = "kubernetes.io/os"
@@ -64,7 +65,7 @@ class KubernetesSettings(Section):
     """The pod's RuntimeClass."""
     priority_class: _Name | None = None
     """The pod's PriorityClass."""
-    image_pull_secrets: Annotated[list[_Name], OneOrMany] = Field(default=[])
+    image_pull_secrets: Annotated[list[_Name], Words] = Field(default=[])
     """Secrets of that namespace, for a private registry."""
     shm_size: _Quantity | None = None
     """A limit for /dev/shm."""

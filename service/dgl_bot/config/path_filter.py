@@ -1,13 +1,15 @@
 """A stage's `paths`: which changed files call for it."""
 
 import re
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
 import re2
 from pathspec import PathSpec
 from pydantic import AfterValidator
 
-from dgl_bot.config.fields import Texts
+from dgl_bot.config.globs import of_files
+from dgl_bot.config.lists import Items, each_to_several
 
 MAX_PATTERNS = 5000
 MAX_PATTERN_CHARS = 100_000
@@ -26,8 +28,47 @@ def path_filter(patterns: list[str]) -> PathSpec[Any]:
         ) from None
 
 
-def _anchored(patterns: list[str]) -> list[str]:
-    return [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
+def is_touched(patterns: list[str], files: Collection[str], submodules: Collection[str]) -> bool:
+    """A submodule that moved counts as a change to everything below it."""
+    return any(path_filter(patterns).match_files(files)) or any(
+        _reaches_into(patterns, each) for each in submodules
+    )
 
 
-Patterns = Annotated[Texts, AfterValidator(_anchored)]
+def _reaches_into(patterns: Sequence[str], folder: str) -> bool:
+    for pattern in reversed(patterns):
+        own = pattern.removeprefix("!")
+        if own == pattern and _may_lie_below(own, folder):
+            return True
+        if own != pattern and path_filter([own]).match_file(f"{folder}/\1"):  # It leaves all of it out.
+            return False
+    return all(pattern.startswith("!") for pattern in patterns)
+
+
+def _may_lie_below(pattern: str, folder: str) -> bool:
+    if "/" not in pattern.rstrip("/"):
+        return True
+    parts, depth = pattern.strip("/").split("/"), folder.count("/") + 1
+    start = parts[: min(depth, parts.index("**")) if "**" in parts else depth]
+    return not start or path_filter(["/" + "/".join(start)]).match_file(f"{folder}/\1")
+
+
+def idle(patterns: Sequence[str], files: Collection[str], submodules: Collection[str]) -> list[str]:
+    """Those that match no file."""
+    return [
+        each
+        for each in patterns
+        if not is_touched([each.removeprefix("!")], files, submodules if "/" in each.strip("/") else ())
+    ]
+
+
+def _as_in_gitignore(given: str) -> list[str]:
+    # Before a letter, a backslash escapes nothing, and is that of Windows.
+    found = of_files(re.sub(r"\\(?=\w|\*\*|$)", "/", given))
+    return [
+        re.sub(r"^(!?)\./", r"\1/", each) if each.lstrip("!") != "./" else each.replace("./", "*")
+        for each in found
+    ]
+
+
+Patterns = Annotated[list[str], AfterValidator(each_to_several(_as_in_gitignore)), Items]

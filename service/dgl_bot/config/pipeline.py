@@ -1,72 +1,71 @@
 """A repository's `.dgl-bot.yml`."""
 
 import graphlib
-import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
-    AfterValidator,
+    BeforeValidator,
     Field,
     model_validator,
 )
 
-from dgl_bot.config import reader
+from dgl_bot.config import lists, matrix, reader
 from dgl_bot.config.fields import (
     AnyCase,
     Duration,
     Env,
-    Labels,
-    OneOrMany,
     Section,
-    Texts,
     at_most,
     did_you_mean,
     problem,
 )
-from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, Patterns, path_filter
-from dgl_bot.config.runnable import Paths, Runnable
-from dgl_bot.config.secrets import MAX_SECRETS, SecretName
+from dgl_bot.config.globs import Refs
+from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, path_filter
+from dgl_bot.config.runnable import Runnable
+from dgl_bot.config.schedule import Cron
+from dgl_bot.config.stages import Stage, tidy_name
 from dgl_bot.config.suites import Suite, SuiteName
 from dgl_runner.protocol import BenchmarkSuite, BenchmarkWork, StageWork
+from dgl_runner.references import as_text
 
 FILE_NAME = ".dgl-bot.yml"
 MAX_STAGES = 200
 MAX_SUITES = 100
+MAX_REFS = 200
 
 
-def _stage_name(given: str) -> str:
-    name = " ".join(unicodedata.normalize("NFC", given).split())  # macOS may store é as two characters
-    if not 0 < len(name) <= 100 or not name.replace("\u200d", "").isprintable():  # emoji have joiners
-        raise ValueError("a stage's name is 1 to 100 printable characters")
-    return name
+class Cell(NamedTuple):
+    """A stage as it runs: by itself, or with one combination of its matrix."""
+
+    stage: Stage
+    variables: dict[str, str]
+    group: str | None
+    """The name of the stage that has the matrix."""
+    place: int
+    """That stage's, in the file."""
+
+    @property
+    def name(self) -> str:
+        return self.stage.name
 
 
-_StageName = Annotated[str, AfterValidator(_stage_name)]
-
-
-class Stage(Runnable):
-    name: _StageName
-    """The stage's name in reports and statuses."""
-    run: Texts = Field(min_length=1)
-    """Commands, one shell each, stopping at a failure."""
-    runs_on: Labels = Field(default=["cpu"], min_length=1)
-    """The labels that a runner must all have."""
-    needs: Annotated[list[_StageName], OneOrMany] = Field(default=[])
-    """Stages that must pass first."""
-    optional: bool = False
-    """Skips the stage if no runner offers its labels."""
-    paths: Patterns = Field(default=[])
-    """Runs the stage only if the pull request changes a matching file."""
-    artifacts: Paths = Field(default=[])
-    """Files, folders or globs to keep, and to hand to the stages that need this one."""
-    secrets: Annotated[list[SecretName], OneOrMany] = Field(default=[], max_length=MAX_SECRETS)
-    """Secrets of the service's settings, to be set as variables."""
-
-    def cares_about(self, changed: list[str]) -> bool:
-        if not self.paths or FILE_NAME in changed:
-            return True
-        return any(path_filter(self.paths).match_files(changed))
+def _few_cells(given: Any) -> Any:
+    """Counts before any cell is validated."""
+    count = 0
+    for stage in given if isinstance(given, list) else ():
+        found = (
+            [value for key, value in stage.items() if key.lower() == "matrix"]
+            if isinstance(stage, dict)
+            else []
+        )
+        with suppress(ValueError):  # The stage itself says what is wrong with it.
+            count += len(matrix.cells_of(found[0])) - 1 if found else 0
+        if (count := count + 1) > MAX_STAGES:
+            raise ValueError(f"with their matrices, there are more stages than the limit of {MAX_STAGES}")
+    return given
 
 
 class Pipeline(Section):
@@ -78,9 +77,17 @@ class Pipeline(Section):
     """The first failure stops the other stages."""
     env: Env = Field(default={})
     """Variables for every stage and suite."""
-    stages: Annotated[list[Stage], Field(max_length=MAX_STAGES), at_most(MAX_STAGES, "stages")] = Field(
-        default=[]
-    )
+    submodules: bool | None = None
+    """Fetches the submodules for every stage and suite that does not say otherwise."""
+    branches: Refs = Field(default=[], max_length=MAX_REFS)
+    """Built on a push, beside the default branch."""
+    tags: Refs = Field(default=[], max_length=MAX_REFS)
+    """Built when they are pushed, with the stages whose `when` has `tag`."""
+    schedule: Cron | None = None
+    """Builds the default branch, with the stages whose `when` has `schedule`: five fields of cron, in UTC."""
+    stages: Annotated[
+        list[Stage], Field(max_length=MAX_STAGES), BeforeValidator(_few_cells), at_most(MAX_STAGES, "stages")
+    ] = Field(default=[])
     """What CI runs."""
     suites: Annotated[dict[SuiteName, Suite], Field(max_length=MAX_SUITES), at_most(MAX_SUITES, "suites")] = (
         Field(default={})
@@ -93,16 +100,17 @@ class Pipeline(Section):
             raise problem("the file has neither `stages` nor `suites`")
         if len({name.lower() for name in self.suites}) < len(self.suites):
             raise problem("two suites have names that differ only in letter case", "suites")
-        names = [stage.name.lower() for stage in self.stages]
-        for index, stage in enumerate(self.stages):
-            if names.index(stage.name.lower()) != index:
-                raise problem(f"there is already a stage `{stage.name}`", "stages", index, "name")
-            for need in stage.needs:
-                if need.lower() not in names:
-                    advice = did_you_mean(need, [other.name for other in self.stages])
-                    raise problem(f"there is no stage `{need}`; {advice}", "stages", index, "needs")
+        owners: dict[str, object] = {}
+        for cell in self.cells:
+            for name, owner in ((cell.name, id(cell)), (cell.group, cell.place)):
+                if name and owners.setdefault(name.lower(), owner) != owner:
+                    raise problem(f"there is already a stage `{name}`", "stages", cell.place, "name")
+        titles = {cell.name: cell.group or cell.name for cell in self.cells}
+        graph = graphlib.TopologicalSorter[str]()
+        for cell in self.cells:
+            graph.add(titles[cell.name], *(titles[need] for need in self.needs[cell.name]))
         try:
-            graphlib.TopologicalSorter({stage.name: self.needs(stage) for stage in self.stages}).prepare()
+            graph.prepare()
         except graphlib.CycleError as error:
             raise problem(f"stages need each other: {' -> '.join(error.args[1])}", "stages") from None
         return self
@@ -110,39 +118,81 @@ class Pipeline(Section):
     @model_validator(mode="after")
     def _patterns_compile(self) -> Self:
         """Here and not in each stage, since aliases can give all stages the longest list that fits."""
-        patterns = [pattern for stage in self.stages for pattern in stage.paths]
+        distinct = {(cell.place, *cell.stage.paths): cell for cell in self.cells}.values()
+        patterns = [pattern for cell in distinct for pattern in cell.stage.paths]
         if len(patterns) > MAX_PATTERNS or sum(map(len, patterns)) > MAX_PATTERN_CHARS:
             limit = f"{MAX_PATTERNS:,} patterns and {MAX_PATTERN_CHARS:,} characters"
             raise problem(f"the `paths` of all stages together are over the limit of {limit}", "stages")
-        for index, stage in enumerate(self.stages):
+        for cell in distinct:
             try:
-                if stage.paths:
-                    path_filter(stage.paths)
+                if cell.stage.paths:
+                    path_filter(cell.stage.paths)
             except ValueError as error:
-                raise problem(str(error), "stages", index, "paths") from None
+                raise problem(str(error), "stages", cell.place, "paths") from None
         return self
 
-    def needs(self, stage: Stage) -> list[str]:
-        """The stages that this one needs, spelled as they spell themselves."""
-        needed = {name.lower() for name in stage.needs}
-        return [other.name for other in self.stages if other.name.lower() in needed]
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return [
+            Cell(own, variables, stage.title if stage.matrix else None, place)
+            for place, stage in enumerate(self.stages)
+            for own, variables in stage.cells()
+        ]
 
-    def stages_for(self, changed: list[str]) -> set[str]:
-        """The stages that a change calls for, and those whose artifacts any of them receives."""
-        by_name = {stage.name: stage for stage in self.stages}
-        needs = {stage.name: self.needs(stage) for stage in self.stages}
-        wanted: set[str] = set()
-        upstream: set[str] = set()
-        for name in reversed(list(graphlib.TopologicalSorter(needs).static_order())):
-            if by_name[name].cares_about(changed) or (name in upstream and by_name[name].artifacts):
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = {cell.name.lower(): [cell.name] for cell in self.cells}
+        for cell in self.cells:
+            if cell.group:
+                found.setdefault(cell.group.lower(), []).append(cell.name)
+        return found
+
+    def named(self, given: str) -> list[str]:
+        """The cells that a name stands for, spelled as they spell themselves. Raises `ValueError`."""
+        whole = tidy_name(given).lower() in self._by_name  # A name may hold a comma.
+        found = []
+        for name in [given] if whole else lists.items(given):
+            if (cells := self._by_name.get(tidy_name(name).lower())) is None:
+                choices = list(
+                    dict.fromkeys(each for cell in self.cells for each in (cell.group, cell.name) if each)
+                )
+                raise ValueError(f"there is no stage `{name[:100]}`; {did_you_mean(name, choices)}")
+            found += cells
+        return found
+
+    @cached_property
+    def needs(self) -> dict[str, list[str]]:
+        """What each cell needs, in the order of the file."""
+        found = {}
+        for cell in self.cells:
+            try:
+                needed = {name for given in set(cell.stage.needs) for name in self.named(given)}
+            except ValueError as error:
+                raise problem(str(error), "stages", cell.place, "needs") from None
+            found[cell.name] = [other.name for other in self.cells if other.name in needed]
+        return found
+
+    def with_their_needs(self, names: Collection[str], counts: Callable[[Stage], object] = bool) -> set[str]:
+        """And, of all that those need directly or not, the ones that count."""
+        stages = {cell.name: cell.stage for cell in self.cells}
+        wanted, upstream = set(names), set[str]()
+        for name in reversed(list(graphlib.TopologicalSorter(self.needs).static_order())):
+            if name in upstream and counts(stages[name]):
                 wanted.add(name)
-            if name in wanted | upstream:
-                upstream.update(needs[name])
+            if name in wanted or name in upstream:
+                upstream.update(self.needs[name])
         return wanted
 
-    def work(self, item: Stage | Suite, last_env: Mapping[str, str]) -> StageWork:
-        keys = item.model_dump(include=StageWork.model_fields.keys() - {"kind", "env"})
-        return StageWork(**keys, env=self._env(item, last_env))
+    def work(
+        self, item: Stage | Suite, last_env: Mapping[str, str], first_env: Mapping[str, str] = {}
+    ) -> StageWork:
+        """`first_env` is plain text."""
+        keys = item.model_dump(include=StageWork.model_fields.keys() - {"kind", "env", "submodules"})
+        env = [*((name, as_text(value)) for name, value in first_env.items()), *self._env(item, last_env)]
+        return StageWork(**keys, env=env, submodules=bool(self._submodules(item)))
+
+    def _submodules(self, item: Runnable) -> bool | None:
+        return self.submodules if item.submodules is None else item.submodules
 
     def split_selection(self, items: Sequence[str]) -> tuple[list[str], list[str]]:
         """The suites that items of `<tests>` name, and the items that are left to match benchmarks."""
@@ -170,6 +220,7 @@ class Pipeline(Section):
     def _benchmark_suite(self, name: str, last_env: Mapping[str, str]) -> BenchmarkSuite:
         suite = self.suites[name]
         keys = suite.model_dump(include=BenchmarkSuite.model_fields.keys() - {"env", "thresholds"})
+        keys["submodules"] = self._submodules(suite)
         thresholds = list(suite.thresholds.items())
         return BenchmarkSuite(**keys, name=name, env=self._env(suite, last_env), thresholds=thresholds)
 

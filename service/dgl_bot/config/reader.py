@@ -22,6 +22,8 @@ _MAX_PROBLEMS = 10
 
 Model = TypeVar("Model", bound=BaseModel)
 _Path = tuple[str, ...]
+_Expand = Callable[[str, _Path], str]
+"""Rewrites a key or a value, given the keys above it. It may raise ValueError."""
 
 
 class FileError(Exception):
@@ -61,15 +63,15 @@ _PLAIN_WORDS = {
 }
 
 
-def parse(data: bytes, name: str, expand: Callable[[str], str] = str) -> Document:
-    """Read a file whose top level is a mapping. `expand` rewrites keys and values, or raises ValueError."""
+def parse(data: bytes, name: str, expand: _Expand = lambda text, _: text, below: _Path = ()) -> Document:
+    """Read a file whose top level is a mapping, or what stands `below` some keys of one."""
     if len(data) > MAX_BYTES:
         raise FileError(f"{name}: {TOO_LARGE}")
     document = Document(name)
     try:
         _check_size(data)
         root = yaml.compose(data, Loader=yaml.BaseLoader)
-        values = None if root is None else _Converter(document.lines, expand).convert(root, ())
+        values = None if root is None else _Converter(document.lines, expand).convert(root, below)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(part for part in (error.context, error.problem) if part)
@@ -118,10 +120,15 @@ def _check_size(data: bytes) -> None:
             raise _problem(f"the file has more than {MAX_VALUES:,} keys and values", event.start_mark)
 
 
+def _lacks_its_colon(key: yaml.Node, value: yaml.Node) -> bool:
+    between = str(key.end_mark.buffer)[key.end_mark.index : value.end_mark.index]
+    return value.value == "" and value.start_mark.index >= key.end_mark.index and ":" not in between
+
+
 class _Converter:
     """Nodes -> plain values, noting each one's line. Aliases are counted as often as they are used."""
 
-    def __init__(self, lines: dict[_Path, int], expand: Callable[[str], str]) -> None:
+    def __init__(self, lines: dict[_Path, int], expand: _Expand) -> None:
         self._lines = lines
         self._expand = expand
         self._values = 0
@@ -140,11 +147,11 @@ class _Converter:
             return self._mapping(node, path, depth + 1)
         if isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null"):
             return None
-        return self._expanded(node)
+        return self._expanded(node, path)
 
-    def _expanded(self, node: yaml.Node) -> str:
+    def _expanded(self, node: yaml.Node, path: _Path) -> str:
         try:
-            text = self._expand(self._text(node))
+            text = self._expand(self._text(node), path)
         except ValueError as error:
             raise _problem(str(error), node.start_mark) from None
         self._chars += max(len(text), len(node.value))
@@ -164,7 +171,12 @@ class _Converter:
         merged: list[dict[str, Any]] = []
         own: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key = self._expanded(key_node)
+            key = self._expanded(key_node, path)
+            if node.flow_style and _lacks_its_colon(key_node, value_node):
+                advice = (
+                    "between `{` and `}` a comma ends a value, so put quotes around one that holds a comma"
+                )
+                raise _problem(f"a key here has no value; {advice}", key_node.start_mark)
             if key == "<<":
                 sources = value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]
                 for source in sources:

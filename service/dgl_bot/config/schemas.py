@@ -67,7 +67,8 @@ class _AsTyped(GenerateJsonSchema):
             return read
         choices = read.get("anyOf", [read])
         if lists := [choice for choice in choices if choice.get("type") == "array"]:
-            return {"anyOf": [*choices, *(choice["items"] for choice in lists)]}
+            several = self._text(r"[\s,]")
+            return {"anyOf": [*choices, *(choice["items"] for choice in lists), several]}
         if any(choice.get("type") in ("integer", "number") for choice in choices):
             return {"type": ["string", "number"]}
         return read

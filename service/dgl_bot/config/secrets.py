@@ -6,7 +6,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from dgl_bot.config.fields import AnyCase, OneOrMany, Section, Texts
+from dgl_bot.config.fields import AnyCase, Section
+from dgl_bot.config.globs import Refs, has_ref
+from dgl_bot.config.lists import Words
 
 MAX_SECRETS = 200
 MIN_VALUE_CHARS = 4
@@ -43,18 +45,20 @@ SecretName = Annotated[str, AfterValidator(_name)]
 class Secret(Section):
     value: Annotated[SecretStr, AfterValidator(_value)]
     """The secret itself, usually as ${VARIABLE}."""
-    repositories: Annotated[list[Annotated[str, AfterValidator(_repository), AnyCase]], OneOrMany] = Field(
+    repositories: Annotated[list[Annotated[str, AfterValidator(_repository), AnyCase]], Words] = Field(
         min_length=1
     )
     """The repositories whose stages may ask for it. `*` stands for any text."""
-    branches: Texts = Field(default=[])
+    branches: Refs = Field(default=[])
     """The branches that get it. A pull request needs its own and its target. Default: the default branch."""
+    tags: Refs = Field(default=[])
+    """The tags that get it. With these alone, no branch does."""
 
     def covers_repository(self, repo: str) -> bool:
         return any(fnmatchcase(repo, pattern) for pattern in self.repositories)
 
     def covers_branch(self, branch: str) -> bool:
-        return any(fnmatchcase(branch, pattern) for pattern in self.branches)
+        return has_ref(self.branches, branch)
 
 
 Secrets = Annotated[dict[SecretName, Secret], Field(max_length=MAX_SECRETS)]

@@ -2,21 +2,24 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from dgl_bot.config import forges, reader
-from dgl_bot.config.fields import AnyCase, Duration, OneOrMany, Section, label, problem
+from dgl_bot.config.fields import AnyCase, Duration, Section, label, problem
 from dgl_bot.config.instances import Instance, TypedByName
+from dgl_bot.config.lists import Words
 from dgl_bot.config.patterns import Url, shaped
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.secrets import Secrets
 from dgl_bot.config.storage import BlobUrl, DatabaseUrl, Kept, blob_place
+from dgl_bot.config.variables import spelled_out
+from dgl_runner.references import DOLLAR, as_text, expand
 
 FILE_NAME = "dgl-bot-server.yml"
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 def repository_name(name: str) -> str:
@@ -42,10 +45,7 @@ def _mention(given: str) -> str:
 
 
 def _logins(given: list[str] | None) -> list[str]:
-    """`a, b` without brackets is two logins too."""
-    return [
-        login.removeprefix("@").lower() for item in given or () for login in item.replace(",", " ").split()
-    ]
+    return [login.removeprefix("@").lower() for login in given or () if login.strip()]
 
 
 def _in_home(path: Path) -> Path:
@@ -59,7 +59,7 @@ _File = Annotated[Path, AfterValidator(_in_home)]
 _DistinctKeys = BeforeValidator(_distinct_keys)
 _RepositoryName = Annotated[str, AfterValidator(repository_name)]
 _InstanceName = Annotated[str, AfterValidator(label)]
-_Logins = Annotated[list[str] | None, AfterValidator(_logins), OneOrMany]
+_Logins = Annotated[list[str] | None, AfterValidator(_logins), Words]
 _Secret = Annotated[
     SecretStr | None, BeforeValidator(lambda v: (v.strip() or None) if isinstance(v, str) else v)
 ]
@@ -97,7 +97,7 @@ class RepositorySettings(Section):
     """The logins that may start CI. If absent, those who may write on the forge."""
     comment_style: Annotated[Literal["per_build", "sticky"], AnyCase] = "per_build"
     """A new comment for each build, or one that is edited."""
-    hints: Annotated[list[Annotated[Hint, AnyCase]], OneOrMany] = Field(default=[])
+    hints: Annotated[list[Annotated[Hint, AnyCase]], Words] = Field(default=[])
     """The advice to give in the greeting."""
 
     @model_validator(mode="after")
@@ -164,22 +164,15 @@ class Settings(Section):
         return self.data_dir / "mirrors" / f"{repo}.git"
 
 
-def _expand(text: str) -> str:
-    size = 0
-
-    def value(match: re.Match[str]) -> str:
-        nonlocal size
-        name, fallback = match.groups()
-        if name not in os.environ and fallback is None:
-            raise ValueError(f"the environment variable {name[:200]} is not set")
-        found = os.environ.get(name) or fallback or ""
-        if (size := size + len(found)) > reader.MAX_EXPANDED_CHARS:
-            raise ValueError(f"this value expands to more than {reader.MAX_EXPANDED_CHARS:,} characters")
-        return found
-
-    # Past the last brace, each `${` would be searched to the end in vain.
-    end = text.rfind("}") + 1
-    return _VARIABLE.sub(value, text[:end]) + text[end:]
+def _expand(text: str, path: Sequence[str]) -> str:
+    """A machine's commands and a job's variables have dollars of their own, which are left for them."""
+    if path[:1] == ("instances",) and {"setup", "env"} & set(path[2:]):
+        text = text.replace(DOLLAR, as_text(DOLLAR)) if "env" in path else text
+    elif whole := re.fullmatch(r"\$([A-Za-z_][A-Za-z0-9_]*)", text.strip()):
+        text = f"${{{whole[1]}}}"
+    else:
+        text = spelled_out(text, lambda name: name in os.environ)
+    return expand(text, os.environ.get, reader.MAX_EXPANDED_CHARS, strict=True)
 
 
 def read_file(path: Path) -> bytes:
@@ -200,7 +193,7 @@ def read_settings(path: Path | None) -> Settings:
             nested = key in ("repositories", "instances", "secrets")
             document.values = {name: value for name, value in document.values.items() if name.lower() != key}
             document.values[key] = (
-                reader.parse(os.fsencode(given), variable, _expand).values if nested else given
+                reader.parse(os.fsencode(given), variable, _expand, (key,)).values if nested else given
             )
             document.lines = {at: line for at, line in document.lines.items() if at[:1] != (key,)}
             document.name += f" with {variable}"

@@ -16,14 +16,14 @@ from pydantic import (
     model_validator,
 )
 
+from dgl_bot.config import lists
 from dgl_bot.config.fields import (
     AnyCase,
     Duration,
-    OneOrMany,
-    Texts,
     problem,
 )
 from dgl_bot.config.history import History
+from dgl_bot.config.lists import Items, Words
 from dgl_bot.config.pull_requests import FlagOrKeys
 from dgl_bot.config.runnable import RepoPath, Runnable
 from dgl_runner.protocol import MAX_SHARDS
@@ -54,7 +54,7 @@ def fraction(given: Any) -> float:
 def _flag_or_items(given: Any) -> bool | list[str]:
     with suppress(ValidationError):
         return TypeAdapter(bool).validate_python(given)
-    items = [given] if isinstance(given, str) else given
+    items = lists.items(given)
     if not isinstance(items, list) or not all(isinstance(item, str) and item.lstrip("!") for item in items):
         raise ValueError("expected true, false, or a list of benchmarks such as [accuracy, '!error_rate']")
     return items
@@ -86,15 +86,15 @@ class Suite(Runnable):
     """What both sides take from the head."""
     args: _Words = Field(default=[])
     """More arguments for pytest."""
-    imports: Texts = Field(default=[])
+    imports: Annotated[list[str], Words] = Field(default=[])
     """Packages that each side must import from its own checkout or virtual environment."""
-    exclude: Texts = Field(default=[])
+    exclude: Annotated[list[str], Items] = Field(default=[])
     """Benchmarks to leave out."""
     threshold: _Share = 0.02
     """The least change that counts, as 5% or 0.05."""
     thresholds: dict[str, _Share] = Field(default={}, max_length=MAX_THRESHOLDS)
     """Other thresholds for some benchmarks, which are matched like `exclude`. The last match decides."""
-    measure: Annotated[list[_Measure], OneOrMany] = Field(default=["time"], min_length=1)
+    measure: Annotated[list[_Measure], Words] = Field(default=["time"], min_length=1)
     """`memory` adds a row for each benchmark, with the most bytes that its call held at once."""
     higher_is_better: Annotated[bool | list[str], PlainValidator(_flag_or_items)] = Field(default=[])
     """True, false, or the benchmarks whose value should be high."""

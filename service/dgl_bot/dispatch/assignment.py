@@ -7,8 +7,8 @@ from dgl_bot.bot import Bot
 from dgl_bot.builds import verdicts
 from dgl_bot.scheduling import job_access
 from dgl_bot.scheduling.eligibility import wants_gpu
-from dgl_bot.store.models import Attempt, Job
-from dgl_runner.protocol import Assignment, BenchmarkWork, Source, StageWork
+from dgl_bot.store.models import Attempt, Build, Job
+from dgl_runner.protocol import Assignment, BenchmarkWork, Received, Source, StageWork
 
 _WORK: TypeAdapter[StageWork | BenchmarkWork] = TypeAdapter(StageWork | BenchmarkWork)
 
@@ -16,10 +16,10 @@ _WORK: TypeAdapter[StageWork | BenchmarkWork] = TypeAdapter(StageWork | Benchmar
 def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
     job, build = attempt.job, attempt.job.build
     work = _WORK.validate_python(job.work)
-    variables = {"CI": "true", "BUILD_ID": str(build.number)}
+    variables = _variables(bot, build)
     seconds = None
     if isinstance(work, StageWork):
-        work.receives = list(received_artifacts(job))
+        work.receives = _received(job)
         variables |= {"DGL_SIDE": job.side} if build.traits.has_sides else {}
     else:
         session = object_session(job)
@@ -50,6 +50,29 @@ def assignment_of(bot: Bot, attempt: Attempt) -> Assignment:
         cache=job_access.cache_for(job, list(secrets)),
         gpu=wants_gpu(job),
     )
+
+
+def _variables(bot: Bot, build: Build) -> dict[str, str]:
+    pull, is_tag = build.pull, build.event == "tag"
+    return {
+        "CI": "true",
+        "BUILD_ID": str(build.number),
+        "DGL_EVENT": build.event,
+        "DGL_BRANCH": (pull.head_branch or "") if pull else "" if is_tag else build.base_ref,
+        "DGL_TAG": build.base_ref if is_tag else "",
+        "DGL_PULL": str(pull.number) if pull else "",
+        "DGL_TARGET": (pull.base_ref if build.traits.compares else build.base_ref) if pull else "",
+        # Without the key, which would open the other stages' logs and artifacts.
+        "DGL_BUILD_URL": f"{bot.links.public_url}/builds/{build.id}",
+    }
+
+
+def _received(job: Job) -> list[Received]:
+    return [
+        Received(id=attempt.id, stage=needed.name, after=list(received_artifacts(needed)))
+        for needed in job.prerequisites
+        if (attempt := needed.last_attempt) and attempt.artifacts_blob
+    ]
 
 
 def received_artifacts(job: Job) -> dict[int, str]:

@@ -195,11 +195,12 @@ def event_of(kind: str, payload: dict[str, Any]) -> Event | None:
         return None if hook.issue.pull_request is None else hook.comment.event(hook.issue.number)
     if kind == "push":
         push = _PushHook.model_validate(payload)
-        branch = push.repository.default_branch
+        found = re.fullmatch(r"refs/(heads|tags)/([^\0]{1,1000})", push.ref)
         # A deletion ends at all zeros, and Gitea's test delivery ends where it began.
-        if push.ref == f"refs/heads/{branch}" and push.after not in (push.before, NO_COMMIT):
-            return Pushed(branch, push.after)
-        return _of_queue(push.ref, push.after)
+        if (queued := _of_queue(push.ref, push.after)) or not found or push.after in (push.before, NO_COMMIT):
+            return queued
+        is_default = push.ref == f"refs/heads/{push.repository.default_branch}"
+        return Pushed(found[2], push.after, is_default, is_tag=found[1] == "tags")
     return None
 
 

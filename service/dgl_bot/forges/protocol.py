@@ -37,7 +37,10 @@ class Commented:
 @dataclass(frozen=True)
 class Pushed:
     branch: str
+    """Or the tag."""
     sha: str
+    is_default: bool = True
+    is_tag: bool = False
 
 
 @dataclass(frozen=True)

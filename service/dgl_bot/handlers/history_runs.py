@@ -5,10 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 
-import structlog
-from cronsim import CronSim
 from sqlalchemy import and_, or_, select
 from sqlalchemy.exc import IntegrityError
 
@@ -16,10 +13,9 @@ from dgl_bot.analysis import edited_benchmarks
 from dgl_bot.bot import Bot
 from dgl_bot.builds import lifecycle
 from dgl_bot.config.pipeline import Pipeline
-from dgl_bot.forges.protocol import ForgeError
-from dgl_bot.git import GitError
+from dgl_bot.config.schedule import last_occasion
 from dgl_bot.planning import regression
-from dgl_bot.planning.errors import UnbuildableError, errors_into
+from dgl_bot.planning.errors import errors_into
 from dgl_bot.planning.sources import Sources
 from dgl_bot.scheduling.capacity import Offer
 from dgl_bot.store import locks
@@ -30,67 +26,29 @@ from dgl_bot.store.models import (
     DroppedCommit,
     HistoryRun,
     Job,
-    Repository,
     Series,
 )
 
 _Due = Mapping[tuple[str, str], list[str]]
 """Suites, by their instance and the occasion."""
 
-log = structlog.get_logger()
-
 
 def on_push(bot: Bot, sources: Sources, branch: str, sha: str) -> None:
-    if pipeline := _pipeline(sources, sha):
+    if pipeline := sources.usable_pipeline(sha):
         due = defaultdict(list)
         for name, suite in pipeline.suites.items():
             if suite.history and suite.history.push:
                 due[suite.history.instance, sha].append(name)
-        _start(bot, sources, pipeline, branch, sha, due)
+        start(bot, sources, pipeline, branch, sha, due)
 
 
-class Schedules:
-    """Of the times that passed while the service was down, only the last one is made up for."""
-
-    def __init__(self, bot: Bot, repo: str) -> None:
-        self._bot, self._repo = bot, repo
-        self._read_for: str | None = None
-        self._pipeline: Pipeline | None = None
-
-    def tick(self) -> None:
-        with self._bot.db.read() as session:
-            tip = session.scalar(select(Repository.tip).filter_by(repo=self._repo))
-        try:
-            if tip and self._bot.leads(self._repo):
-                self._check(tip)
-        except (ForgeError, GitError, UnbuildableError) as error:
-            log.warning("schedules not checked", repo=self._repo, error=str(error))
-
-    def _check(self, polled_tip: str) -> None:
-        if self._read_for == polled_tip and not (self._pipeline and self._due(self._pipeline)):
-            return
-        sources = Sources(self._bot, self._repo)
-        sha = sources.tip(sources.info.default_branch)
-        self._read_for, self._pipeline = polled_tip, (pipeline := _pipeline(sources, sha))
-        if pipeline:
-            _start(self._bot, sources, pipeline, sources.info.default_branch, sha, self._due(pipeline))
-
-    def _due(self, pipeline: Pipeline) -> _Due:
-        # Going back in time, the search leaves out its starting second.
-        now = datetime.fromtimestamp(self._bot.clock() + 1, UTC)
-        due = defaultdict(list)
-        for name, suite in pipeline.suites.items():
-            if suite.history and suite.history.schedule:
-                last = next(CronSim(suite.history.schedule, now, reverse=True))
-                due[suite.history.instance, f"{suite.history.schedule} {last.isoformat()}"].append(name)
-        return dict(_not_started(self._bot, self._repo, due))
-
-
-def _pipeline(sources: Sources, sha: str) -> Pipeline | None:
-    """A push's CI build says what is wrong with one that cannot be read."""
-    with suppress(UnbuildableError):
-        return sources.pipeline(sha)
-    return None
+def due(bot: Bot, repo: str, pipeline: Pipeline) -> _Due:
+    """By their schedules."""
+    found = defaultdict(list)
+    for name, suite in pipeline.suites.items():
+        if suite.history and suite.history.schedule:
+            found[suite.history.instance, last_occasion(suite.history.schedule, bot.clock())].append(name)
+    return dict(_not_started(bot, repo, found))
 
 
 def _key(instance: str, occasion: str) -> str:
@@ -105,11 +63,12 @@ def _not_started(bot: Bot, repo: str, due: _Due) -> Iterator[tuple[tuple[str, st
             yield key, suites
 
 
-def _start(bot: Bot, sources: Sources, pipeline: Pipeline, branch: str, sha: str, due: _Due) -> None:
+def start(bot: Bot, sources: Sources, pipeline: Pipeline, branch: str, sha: str, due: _Due) -> None:
     for (instance, occasion), suites in _not_started(bot, sources.repo, due):
         depth = int(sources.mirror.git("rev-list", "--count", "--first-parent", sha))
         build = sources.new_build(
             kind="regression",
+            event="push" if occasion == sha else "schedule",
             command=json.dumps(["history", instance, sorted(suites)]),
             sha=sha,
             tested_sha=sha,
@@ -136,7 +95,7 @@ def _edited(bot: Bot, sources: Sources, build: Build, pipeline: Pipeline, suites
     files = sources.mirror.git(
         "diff", "--name-only", "--no-renames", "--diff-filter=a", "-z", base, build.sha
     )
-    earlier = found.suites if (found := _pipeline(sources, base)) else {}
+    earlier = found.suites if (found := sources.usable_pipeline(base)) else {}
     with bot.db.read() as session:
 
         def is_known(beginning: str) -> bool:

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
 from dgl_bot.forges.protocol import Event, NotFoundError, PullChanged, PullRequest, Pushed
-from dgl_bot.handlers import merge_queue, sightings
+from dgl_bot.handlers import merge_queue, sightings, watched_refs
 from dgl_bot.messages import inbox
 from dgl_bot.store import locks
 from dgl_bot.store.models import Delivery, Pull, Repository
@@ -60,6 +60,7 @@ def poll(bot: Bot, repo: str) -> None:
                 polled_at=started, forge_id=info.forge_id, watched_since=known.watched_since
             )
             session.execute(noted.filter_by(repo=repo))
+    watched_refs.poll(bot, repo)
 
 
 def _compare_pulls(

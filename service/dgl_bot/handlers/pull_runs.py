@@ -39,7 +39,7 @@ def start_due(
     with bot.change(locks.pull(sources.repo, now.number)) as change:
         stored = change.session.get_one(Pull, pull.id)
         sightings.check_unchanged(stored, now)
-        if stored.approved_sha != pull.approved_sha:
+        if stored.approved_sha != pull.approved_sha or sightings.is_relabelled(stored, now):
             return  # Its own event follows.
         stored.runs_due = False
         stored.suites_started = [name for suites in due.values() for name in suites if may_run]

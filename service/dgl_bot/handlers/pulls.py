@@ -6,8 +6,10 @@ from contextlib import suppress
 from dgl_bot.analysis.hints import find_hints
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import announcements, lifecycle
+from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import LaggingError, PullChanged, PullRequest
-from dgl_bot.handlers import permissions, pull_runs, sightings
+from dgl_bot.handlers import label_builds, permissions, pull_runs, sightings
+from dgl_bot.planning import stages
 from dgl_bot.planning.ci import plan_pull
 from dgl_bot.planning.errors import UnbuildableError
 from dgl_bot.planning.sources import Sources
@@ -44,13 +46,14 @@ def on_change(bot: Bot, repo: str, event: PullChanged, may_lag: bool) -> None:
         with bot.change(locks.pull(repo, now.number)) as change:
             tell_unauthorized(change, change.session.get_one(Pull, pull.id))
     if pull.runs_due:
+        label_builds.start_due(bot, sources, now, pull, trusted)
         is_dormant = is_in_passing and pull.ci_due and pull.approved_sha != now.head_sha
         pull_runs.start_due(bot, sources, now, pull, trusted, only_by_label=is_dormant)
 
 
 def _has_ci(sources: Sources, pull: PullRequest) -> bool:
     with suppress(UnbuildableError):
-        return bool(sources.pipeline(sources.tip(pull.base_ref)).stages)
+        return stages.has_any(sources.pipeline(sources.tip(pull.base_ref)), "pull_request")
     return True
 
 
@@ -84,6 +87,11 @@ def _welcome(bot: Bot, sources: Sources, now: PullRequest, pull: Pull, starts: b
             pull.ci_due = False
             if build:
                 lifecycle.start(change, build, pull)
-        if not pipeline or not any(suite.pull_requests for suite in pipeline.suites.values()):
+        if not pipeline or not _minds_labels_or_runs(pipeline):
             pull.runs_due = False
     return pull.runs_due
+
+
+def _minds_labels_or_runs(pipeline: Pipeline) -> bool:
+    has_runs = any(suite.pull_requests for suite in pipeline.suites.values())
+    return has_runs or any(cell.stage.label for cell in pipeline.cells)

@@ -4,7 +4,9 @@ Unlike a comment, such a call does not take its turn among the pull request's ev
 transactions first makes sure that no event got in between.
 """
 
-from sqlalchemy import select
+from collections.abc import Sequence
+
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.bot import Bot
@@ -12,31 +14,61 @@ from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Retry
 from dgl_bot.forges.protocol import LaggingError, NotFoundError
 from dgl_bot.handlers import sightings, start_build
-from dgl_bot.planning.errors import DeclinedError
-from dgl_bot.planning.retry import passed_stages, plan_retry
+from dgl_bot.planning import ci
+from dgl_bot.planning.errors import DeclinedError, NotTheHeadError
+from dgl_bot.planning.retry import last_ci_build, passed_stages, plan_retry
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import causes, refusals
 from dgl_bot.store import locks
 from dgl_bot.store.models import UNFINISHED, Build, Pull
 
+_TRIES = 3
+
 
 def on_pull(
     bot: Bot, repo: str, number: int, author: str, command: start_build.Starting, sha: str | None
 ) -> int:
-    """Returns the new build's id. Raises DeclinedError, or NotFoundError if the forge has no such pull."""
-    try:
-        request = _request(bot, repo, number, author)
+    """Gives the id of the new build, or of the one that it joins.
+
+    Raises DeclinedError, or NotFoundError if the forge has no such pull request.
+    """
+    # With a commit named, what else has happened meanwhile cannot make it run anything unseen.
+    for _ in range(_TRIES if sha else 1):
         try:
-            planned = start_build.plan(request, command, sha)
-        except start_build.UnnamedCommitError:
-            raise start_build.UnnamedCommitError(refusals.name_the_sha(request.now.head_sha)) from None
-        with bot.change(request.lock) as change:
-            planned.start(change, change.session.get_one(Pull, request.pull_id))
-    except LaggingError as error:
-        if isinstance(error.__cause__, NotFoundError):
-            raise error.__cause__ from None
-        raise DeclinedError(refusals.CHANGED_MEANWHILE) from None
+            return _start_or_join(_request(bot, repo, number, author), command, sha)
+        except start_build.UnnamedCommitError as error:
+            raise start_build.UnnamedCommitError(refusals.name_the_sha(error.head), error.head) from None
+        except LaggingError as error:
+            if isinstance(error.__cause__, NotFoundError):
+                raise error.__cause__ from None
+    raise NotTheHeadError(refusals.CHANGED_MEANWHILE)
+
+
+def _start_or_join(request: start_build.Request, command: start_build.Starting, sha: str | None) -> int:
+    planned = start_build.plan(request, command, sha)
+    with request.bot.change(request.lock) as change:
+        pull = change.session.get_one(Pull, request.pull_id)
+        if not isinstance(command, Retry) and (joined := planned.joined(change, pull)):
+            return joined.id
+        planned.start(change, pull)
     return planned.build.id
+
+
+def on_branch(bot: Bot, repo: str, branch: str, names: Sequence[str], author: str, sha: str | None) -> int:
+    """Gives the id of the new build, or of the one that it joins. Raises DeclinedError."""
+    build = ci.plan_by_hand(Sources(bot, repo), branch, names, sha)
+    build.requested_by = author
+    with bot.change(locks.pull(repo, None)) as change:
+        if joined := change.session.scalar(_alike(build).where(Build.status.in_(UNFINISHED)).limit(1)):
+            return joined.id
+        lifecycle.start(change, build, None)
+    return build.id
+
+
+def _alike(build: Build) -> Select[Build]:
+    """Those of a branch or a tag that do the same for the same commit, newest first."""
+    same = {key: getattr(build, key) for key in ("repo", "sha", "kind", "event", "base_ref", "command")}
+    return select(Build).filter_by(**same, pull_id=None).order_by(Build.id.desc())
 
 
 def _request(bot: Bot, repo: str, number: int, author: str) -> start_build.Request:
@@ -81,16 +113,20 @@ def _check_retry(session: Session, old: Build) -> None:
 
 
 def _check_is_last(session: Session, old: Build) -> None:
-    same_commit = select(Build).filter_by(repo=old.repo, sha=old.sha, pull_id=None, kind="ci")
-    rivals = start_build.last_ci_build(old.pull_id) if old.pull_id else same_commit.order_by(Build.id.desc())
+    rivals = last_ci_build(old.pull_id) if old.pull_id else _alike(old)
     if (last := session.scalar(rivals.limit(1))) and last.id != old.id:
-        raise DeclinedError(refusals.not_the_last(last))
+        raise DeclinedError(refusals.not_the_last(old, last))
 
 
 def _retry_on_branch(bot: Bot, old: Build, build: Build, author: str) -> int:
     """A commit that was pushed away from the branch must not run with the branch's secrets again."""
     sources = Sources(bot, build.repo)
-    if not sources.is_on(build.base_ref, build.sha):
+    is_there = (
+        sources.mirror.tags().get(build.base_ref) == build.sha
+        if build.event == "tag"
+        else sources.is_on(build.base_ref, build.sha)
+    )
+    if not is_there:
         raise DeclinedError(refusals.left_the_branch(build))
     sources.mirror.pin(build.sha)
     build.requested_by = author

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Select, select
-
 from dgl_bot.bot import Bot, Change
 from dgl_bot.builds import lifecycle
 from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
@@ -13,9 +11,9 @@ from dgl_bot.handlers import permissions, sightings
 from dgl_bot.messages import inbox
 from dgl_bot.planning import ci
 from dgl_bot.planning.bisection import plan_bisection
-from dgl_bot.planning.errors import DeclinedError
+from dgl_bot.planning.errors import DeclinedError, NotTheHeadError
 from dgl_bot.planning.regression import plan_run
-from dgl_bot.planning.retry import passed_stages, plan_retry, restore
+from dgl_bot.planning.retry import last_ci_build, passed_stages, plan_retry, restore
 from dgl_bot.planning.sources import Sources
 from dgl_bot.reports import bisection, replies
 from dgl_bot.scheduling.capacity import Offer
@@ -27,6 +25,10 @@ Starting = Ci | Run | Bench | Bisect | Retry
 
 class UnnamedCommitError(DeclinedError):
     """The head is an outsider's, and whoever asks may not have seen it."""
+
+    def __init__(self, message: str, head: str) -> None:
+        super().__init__(message)
+        self.head = head
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,20 @@ class Planned:
     build: Build
     bisection: Bisection | None = None
 
+    def joined(self, change: Change, pull: Pull) -> Build | None:
+        """An unfinished build that does the same for the same commit."""
+        build = self.build
+        skips = [job.name for job in build.jobs if job.reason == "label"]
+        for other in lifecycle.unfinished_builds(change, pull, build.command):
+            is_alike = (other.sha, other.base_ref, other.trusted) == (
+                build.sha,
+                build.base_ref,
+                build.trusted,
+            )
+            if is_alike and skips == [job.name for job in other.jobs if job.reason == "label"]:
+                return other
+        return None
+
     def start(self, change: Change, pull: Pull) -> None:
         sightings.check_unchanged(pull, self.now)
         pull.ci_due = pull.ci_due and self.build.traits.compares
@@ -78,7 +94,7 @@ def plan(request: Request, command: Starting, sha: str | None = None) -> Planned
     if not request.now.is_open:
         raise DeclinedError(replies.PULL_CLOSED)
     if sha and not request.now.head_sha.startswith(sha):
-        raise DeclinedError(replies.not_the_head(request.bot.settings.name, sha, request.now.head_sha))
+        raise NotTheHeadError(replies.not_the_head(request.bot.settings.name, sha, request.now.head_sha))
     match command:
         case Ci():
             planned = Planned(request.now, _ci(request, sha))
@@ -104,7 +120,7 @@ def _check_approval(request: Request, sha: str | None, for_run: bool) -> bool:
         # Forges give whole seconds, rounded down, so a doubt counts as no.
         on_record_at = max(pull.head_seen_at, request.now.fork_pushed_at)
         if not named and (request.written_at is None or on_record_at >= request.written_at):
-            raise UnnamedCommitError(replies.name_the_commit(request.bot.settings.name, head, for_run))
+            raise UnnamedCommitError(replies.name_the_commit(request.bot.settings.name, head, for_run), head)
         pull.approved_sha = head
     return False
 
@@ -147,10 +163,6 @@ def _bisect(request: Request, command: Bisect) -> Planned:
         raise DeclinedError(bisection.UNTRUSTED)
     build, commits = plan_bisection(Sources(request.bot, request.repo), request.now, command, instance)
     return Planned(request.now, build, Bisection(commits=commits))
-
-
-def last_ci_build(pull_id: int) -> Select[Build]:
-    return select(Build).filter_by(pull_id=pull_id, kind="ci").order_by(Build.number.desc()).limit(1)
 
 
 def has_a_failure(build: Build) -> bool:

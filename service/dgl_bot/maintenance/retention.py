@@ -125,9 +125,13 @@ def _prune_tests(change: Change, _: list[str]) -> int:
     """Keeps what a pull request's failures are held against, and what the list of flaky tests shows."""
     unpruned = select(Job.id).where(Job.finished_at.is_not(None), Job.tests_pruned_at.is_(None))
     # A build that somebody asked for is a retry, which may be of an old commit.
-    of_branch = unpruned.join(Build).filter_by(pull_id=None, kind="ci", requested_by=None)
+    of_branch = unpruned.join(Build).filter_by(pull_id=None, kind="ci", event="push", requested_by=None)
     with_tests = of_branch.where(select(CaseRecord.id).where(CaseRecord.job_id == Job.id).exists())
-    bases = with_tests.with_only_columns(func.max(Job.id)).group_by(Build.repo, Job.name).correlate(None)
+    bases = (
+        with_tests.with_only_columns(func.max(Job.id))
+        .group_by(Build.repo, Build.base_ref, Job.name)
+        .correlate(None)
+    )
     flaky = select(CaseRecord.job_id).join(Flake, Flake.case_id == CaseRecord.id)
     flaky = flaky.where(Flake.seen_at > change.now - FLAKY_MEMORY)
     old = unpruned.where(Job.finished_at < change.now - change.bot.settings.keep_tests)

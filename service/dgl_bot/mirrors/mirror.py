@@ -16,6 +16,7 @@ from dgl_bot.mirrors.damage import damage_of
 
 _IDENTITY = {"NAME": "dgl-bot", "EMAIL": "dgl-bot@localhost"}
 _MADE_ANEW = "the bot's copy of it was damaged, and is being made anew"
+_SUBMODULE = "160000"
 _PINS = "pins"
 """A folder with an empty file for each pinned commit. As refs, they would slow every fetch down."""
 _KEEPING = "refs/keeping"
@@ -275,6 +276,13 @@ class Mirror:
     def changed_files(self, base: str, head: str) -> list[str]:
         """A renamed file counts under both names."""
         return self.git("diff", "--name-only", "--no-renames", "-z", base, head).split("\0")[:-1]
+
+    def changed_files_and_submodules(self, base: str, head: str) -> tuple[list[str], list[str]]:
+        """A submodule is in both lists."""
+        options = ("--raw", "--no-renames", "--ignore-submodules=none", "-z")
+        fields = self.git("diff", *options, base, head).split("\0")[:-1]
+        entries = list(zip(fields[::2], fields[1::2], strict=True))
+        return fields[1::2], [name for modes, name in entries if _SUBMODULE in modes.lstrip(":").split()[:2]]
 
     def changed_lines(self, base: str, head: str) -> dict[str, int]:
         """Lines added and removed in each text file. A move alone changes none."""

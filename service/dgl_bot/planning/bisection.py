@@ -57,7 +57,9 @@ def plan_bisection(
 
 def plan_for_history(sources: Sources, run: Build, names: list[str], command: str) -> Build:
     """Between the two commits of a history run, for those of its benchmarks."""
-    same = {key: getattr(run, key) for key in ("sha", "tested_sha", "base_ref", "base_sha", "instance")}
+    same = {
+        key: getattr(run, key) for key in ("sha", "tested_sha", "base_ref", "base_sha", "instance", "event")
+    }
     build = sources.new_build(kind="bisect", command=command, trusted=True, is_automatic=True, **same)
     like, owners = run.comparisons[0], {name.partition(".")[0] for name in names}
     suites = [suite for suite in BenchmarkWork.model_validate(like.work).suites if suite.name in owners]

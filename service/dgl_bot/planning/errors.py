@@ -23,3 +23,7 @@ def errors_into(build: Build) -> Iterator[None]:
 
 class DeclinedError(Exception):
     """A command that changes nothing. The message is the reply."""
+
+
+class NotTheHeadError(DeclinedError):
+    """The commit that was named is not the head. Right after a push, it may be in a moment."""

@@ -6,9 +6,9 @@ from dgl_bot.commands.model import Bench, Run
 from dgl_bot.config.instances import Instance
 from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.forges.protocol import PullRequest
-from dgl_bot.planning.ci import job_timeout
 from dgl_bot.planning.errors import DeclinedError, UnbuildableError, errors_into
 from dgl_bot.planning.sources import Sources
+from dgl_bot.planning.stages import job_timeout
 from dgl_bot.reports import causes, replies
 from dgl_bot.scheduling.capacity import Offer
 from dgl_bot.store.models import BASE_SUFFIX, Build, Job

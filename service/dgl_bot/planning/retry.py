@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from sqlalchemy import Select, select
+
 from dgl_bot.bot import Bot
 from dgl_bot.forges.protocol import PullRequest
 from dgl_bot.planning.sources import fetch_again
@@ -14,6 +16,11 @@ class Passed(NamedTuple):
     job_id: int
     build_number: int
     artifacts: str | None
+    test_counts: dict[str, int]
+
+
+def last_ci_build(pull_id: int) -> Select[Build]:
+    return select(Build).filter_by(pull_id=pull_id, kind="ci").order_by(Build.number.desc()).limit(1)
 
 
 def passed_stages(last: Build) -> dict[str, Passed]:
@@ -26,24 +33,42 @@ def passed_stages(last: Build) -> dict[str, Passed]:
     for job in last.jobs:
         attempt = job.last_attempt if job.status == "succeeded" else None
         if attempt and not attempt.artifacts_pruned_at and not (attempt.artifacts_blob and job in doubted):
-            passed[job.name] = Passed(job.executed.id, job.executed.build.number, attempt.artifacts_blob)
+            passed[job.name] = Passed(
+                job.executed.id, job.executed.build.number, attempt.artifacts_blob, job.test_counts
+            )
     return passed
 
 
 def plan_retry(last: Build, passed: dict[str, Passed], blobs: Blobs) -> Build:
     """The very tree and pipeline of `last`, with the stages that passed already done."""
     same = ("repo", "kind", "command", "sha", "tested_sha", "base_ref", "base_sha", "origin", "trusted")
-    build = Build(**{key: getattr(last, key) for key in (*same, "default_branch", "timeout", "fail_fast")})
+    build = Build(
+        **{key: getattr(last, key) for key in (*same, "event", "default_branch", "timeout", "fail_fast")}
+    )
+    same_in_job = ("name", "group", "needs", "labels", "commit", "tree", "timeout", "work")
+    conditions = ("optional", "always", "allow_failure", "label")
     for old in last.jobs:
-        same_in_job = ("name", "needs", "labels", "optional", "commit", "tree", "timeout", "work")
-        job = Job(**{key: getattr(old, key) for key in same_in_job}, status="waiting")
-        if (found := passed.get(old.name)) and (not found.artifacts or opened(blobs, found.artifacts)):
-            job.status, job.reason, job.message = "succeeded", "reused", causes.reused(found.build_number)
-            job.reused_id, job.test_counts = found.job_id, old.test_counts
-        elif old.reason == "paths":
-            job.status, job.reason, job.message = old.status, old.reason, old.message
+        job = Job(**{key: getattr(old, key) for key in (*same_in_job, *conditions)}, status="waiting")
+        if old.reason and old.reason in ("paths", "when", "label"):
+            job.skip(old.reason, old.message)
         build.jobs.append(job)
+    reuse(build, passed, blobs)
     return build
+
+
+def reuse(build: Build, passed: dict[str, Passed], blobs: Blobs) -> None:
+    """Marks as done the stages that have passed, unless they did so without something that runs now."""
+    anew = {job for job in build.jobs if job.status == "waiting" and job.name not in passed}
+    for job in build.jobs:
+        found = passed.get(job.name) if job.status == "waiting" else None
+        waits_for = [
+            each
+            for each in job.prerequisites
+            if each in anew and (job.always or each.work["artifacts"]) and not each.optional
+        ]
+        if found and not waits_for and (not found.artifacts or opened(blobs, found.artifacts)):
+            job.status, job.reason, job.message = "succeeded", "reused", causes.reused(found.build_number)
+            job.reused_id, job.test_counts = found.job_id, found.test_counts
 
 
 def restore(bot: Bot, build: Build, pull: PullRequest) -> None:

@@ -87,6 +87,12 @@ class Sources:
             cause = str(error)
         raise UnbuildableError("bad_pipeline", causes.bad_pipeline(sha, cause))
 
+    def usable_pipeline(self, sha: str) -> Pipeline | None:
+        """A push's CI build says what is wrong with one that cannot be read."""
+        with suppress(UnbuildableError):
+            return self.pipeline(sha)
+        return None
+
     def at(self, sha: str) -> dict[str, str]:
         """The columns that tie a job to a commit."""
         self.mirror.pin(sha)

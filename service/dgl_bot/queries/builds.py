@@ -7,7 +7,7 @@ from functools import cache
 from itertools import product
 from typing import get_args
 
-from sqlalchemy import Select, bindparam, select, union_all
+from sqlalchemy import Select, bindparam, func, select, union_all
 from sqlalchemy.orm import Session, selectinload
 
 from dgl_bot.store.models import Attempt, Build, BuildKind, BuildStatus, Job, Pull
@@ -21,8 +21,8 @@ _NO_RESULT = ("queued", "running", "overrun", "cancelled")
 class Filters:
     sha: str | None = None
     """Hexadecimal digits that the commit starts with."""
-    status: BuildStatus | None = None
-    kind: BuildKind | None = None
+    status: frozenset[BuildStatus] = frozenset()
+    kind: frozenset[BuildKind] = frozenset()
     pull: int | None = None
     branch: str | None = None
     """Builds of this branch itself, and of no pull request."""
@@ -51,20 +51,22 @@ def _ids(session: Session, repo: str, filters: Filters, before: int | None, limi
 
 
 @cache
-def _among_all(kind: BuildKind | None, status: BuildStatus | None, of_branch: bool) -> Select[int]:
+def _among_all(kind: frozenset[BuildKind], status: frozenset[BuildStatus], of_branch: bool) -> Select[int]:
     """The newest of each kind and status, merged. So one index serves every filter, however rare."""
     newest = select(Build.id).where(Build.repo == bindparam("repo"), Build.id < bindparam("before"))
     if of_branch:
-        newest = newest.where(Build.pull_id.is_(None), Build.base_ref == bindparam("branch"))
+        newest = newest.where(
+            Build.pull_id.is_(None), Build.base_ref == bindparam("branch"), Build.event != "tag"
+        )
     newest = newest.order_by(Build.id.desc()).limit(bindparam("most"))
-    pairs = product([kind] if kind else get_args(BuildKind), [status] if status else get_args(BuildStatus))
+    pairs = product(sorted(kind) or get_args(BuildKind), sorted(status) or get_args(BuildStatus))
     merged = union_all(*(select(newest.filter_by(kind=k, status=s).subquery()) for k, s in pairs)).subquery()
     return select(merged.c.id).order_by(merged.c.id.desc()).limit(bindparam("most"))
 
 
 def _among_few(repo: str, filters: Filters, before: int) -> Select[int]:
     """A commit or a pull request has few builds. They are found first, or a planner walks a longer index."""
-    query = select(Build.id, Build.kind, Build.status, Build.pull_id, Build.base_ref)
+    query = select(Build.id, Build.kind, Build.status, Build.event, Build.base_ref)
     if filters.sha:
         query = query.where(
             Build.repo == repo, Build.sha.between(filters.sha.lower(), filters.sha.lower() + "g")
@@ -74,21 +76,30 @@ def _among_few(repo: str, filters: Filters, before: int) -> Select[int]:
             Build.pull_id == select(Pull.id).filter_by(repo=repo, number=filters.pull).scalar_subquery()
         )
     few = query.cte().prefix_with("MATERIALIZED")
-    wanted = {"kind": filters.kind, "status": filters.status, "base_ref": filters.branch}
+    wanted = {"kind": filters.kind, "status": filters.status, "base_ref": filters.branch and [filters.branch]}
     found = select(few.c.id).where(
-        few.c.id < before, *(few.c[key] == value for key, value in wanted.items() if value)
+        few.c.id < before, *(few.c[key].in_(value) for key, value in wanted.items() if value)
     )
-    return (found.where(few.c.pull_id.is_(None)) if filters.branch else found).order_by(few.c.id.desc())
+    return (found.where(few.c.event.not_in(("pull_request", "tag"))) if filters.branch else found).order_by(
+        few.c.id.desc()
+    )
 
 
 def last_result(session: Session, repo: str) -> Build | None:
     """The last CI result of the newest commit of the default branch that has one."""
-    of_branch = select(Build.sha).filter_by(repo=repo, pull_id=None, kind="ci").order_by(Build.id.desc())
+    of_branch = (
+        select(Build.sha)
+        .filter_by(repo=repo, pull_id=None, kind="ci", event="push")
+        .order_by(Build.id.desc())
+    )
+    of_branch = of_branch.where(func.coalesce(Build.default_branch, Build.base_ref) == Build.base_ref)
     # A build that somebody asked for is a retry, which may be of an old commit.
     for sha in session.scalars(of_branch.filter_by(requested_by=None).limit(_COMMITS_SEARCHED)).all():
         alike = session.scalars(select(Build).filter_by(repo=repo, sha=sha)).all()
         if results := [
-            b for b in alike if (b.pull_id, b.kind) == (None, "ci") and b.status not in _NO_RESULT
+            b
+            for b in alike
+            if (b.kind, b.event) == ("ci", "push") and b.is_of_default_branch and b.status not in _NO_RESULT
         ]:
             return max(results, key=lambda build: build.id)
     return None
@@ -100,10 +111,15 @@ def _pulls(repo: str) -> Select[Pull, Build]:
 
 
 def pulls(
-    session: Session, repo: str, is_open: bool | None = None, before: int | None = None, limit: int = 100
+    session: Session,
+    repo: str,
+    is_open: bool | None = None,
+    before: int | None = None,
+    limit: int = 100,
+    head: str | None = None,
 ) -> list[tuple[Pull, Build | None]]:
     """Highest number first, each with its newest build."""
-    query = _pulls(repo)
+    query = _pulls(repo) if head is None else _pulls(repo).where(Pull.head_branch == head)
     if is_open is not None:
         query = query.where(Pull.is_open == is_open)
     if before is not None:

@@ -13,7 +13,7 @@ from dgl_bot.reports import waits
 from dgl_bot.scheduling import capacity, offers, queue
 from dgl_bot.scheduling.eligibility import can_take
 from dgl_bot.scheduling.job_access import secrets_for
-from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job, Runner, Token
+from dgl_bot.store.models import Attempt, Build, Job, Runner, Token
 
 WaitReason = Literal["needs", "machine", "no_runner", "untrusted", "paused", "unable", "busy", "next"]
 _NOT_STARTED = ("waiting", "queued")
@@ -87,7 +87,7 @@ def _why(
 ) -> tuple[WaitReason, str]:
     settings = offered.settings
     if job.status == "waiting":
-        return "needs", waits.needs([j.name for j in job.prerequisites if j.status in UNFINISHED])
+        return "needs", waits.needs(job)
     able = [state for state in online if can_take(state.runner, job, settings) and not state.paused]
     able = [state for state in able if not offered.is_left_to_others(state.runner, job)]
     if any(_has_room(state, job) and not (state.jobs and state.runner.id in clearing) for state in able):
@@ -105,7 +105,7 @@ def _why(
         return "untrusted", waits.untrusted(job.labels)
     if paused := [runner.name for runner in fitting if _pause(runner, offered.now)]:
         return "paused", waits.paused(paused)
-    return "unable", waits.unable(job.labels, job.needed_capabilities, bool(secrets_for(settings, job)))
+    return "unable", waits.unable(job, bool(secrets_for(settings, job)))
 
 
 def _has_room(state: RunnerState, job: Job) -> bool:

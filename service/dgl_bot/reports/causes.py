@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from dgl_bot.store.models import Job
-from dgl_bot.text.units import duration
+from dgl_bot.text.units import duration, listed
 
 CLOSED = "The pull request was closed."
 DEQUEUED = "The merge queue no longer has this commit."
@@ -20,6 +20,9 @@ def _labels(labels: Sequence[str]) -> str:
 def runner_for(job: Job) -> str:
     needed = job.needed_capabilities
     tools = "".join(f" and {words}" for capability, words in _TOOLS.items() if capability in needed)
+    tools += "".join(f" and {version}" for version in sorted(job.pythons)) + f" and {job.gpus} GPUs" * (
+        job.gpus > 1
+    )
     secrets = " that may hold secrets" if job.work.get("secrets") else ""
     trust = secrets if job.build.trusted else " that takes untrusted code"
     return f"runner with {_labels(job.labels)}{tools}{trust}"
@@ -27,6 +30,18 @@ def runner_for(job: Job) -> str:
 
 def not_offered(labels: Sequence[str]) -> str:
     return f"It is optional, and no runner offers {_labels(labels)}."
+
+
+def only_when(events: Sequence[str]) -> str:
+    return f"It runs only for {_labels(events)}."
+
+
+def lacks_label(label: str) -> str:
+    return f"The pull request lacks the label `{label}`."
+
+
+def no_artifacts(stages: Sequence[str]) -> str:
+    return f"It takes artifacts only from what was skipped: {listed(stages, 3, '`{}`'.format)}."
 
 
 def no_runner_came(job: Job, waited: float) -> str:

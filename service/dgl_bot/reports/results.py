@@ -7,6 +7,7 @@ from typing import Protocol
 from dgl_bot.analysis.failures import Failures
 from dgl_bot.reports import benchmarks as benchmark_report
 from dgl_bot.reports import markdown as md
+from dgl_bot.reports.stage_groups import Group, grouped
 from dgl_bot.reports.statuses import ICONS, status_line
 from dgl_bot.store.models import Attempt, BenchmarkRecord, Build, CaseRecord, Job, Mark
 from dgl_bot.text import units
@@ -118,7 +119,8 @@ def _comparison(build: Build, downloads: Places | None = None) -> Iterator[str]:
 
 
 def _trouble(job: Job, failures: Failures | None, links: Places) -> Iterator[str]:
-    title = f"**{md.text(job.name)}** ({md.link('log', links.log(job.build_id, job.name))})"
+    log = md.link("log", links.log(job.build_id, job.name))
+    title = f"**{md.text(job.name)}** ({log}{', allowed to fail' * bool(job.allow_failure)})"
     if failures is None:
         if job.message != job.build.message:
             yield f"{title}: {md.explanation(job.message)}"
@@ -165,21 +167,39 @@ def _base_note(job: Job, failures: Failures) -> str:
 
 
 def _stages(build: Build) -> str:
-    def row(job: Job) -> tuple[str, ...]:
-        note = (
-            md.message(job.message, 100)
-            if job.status in ("skipped", "error") or job.reason == "reused"
-            else ""
-        )
-        seconds = seconds_taken(job)
-        time = "" if seconds is None else md.text(units.duration(seconds))
-        return md.text(job.name), f"{ICONS[job.status]} {job.status}", time, note or tally(job)
-
     is_just_benchmarks = build.traits.compares and len(build.stages) == 1
     if not build.jobs or is_just_benchmarks:
         return ""
-    more = "\n\nThe report has the other stages." if build.jobs[_MAX_STAGE_ROWS:] else ""
-    return md.table(("Stage", "Result", "Time", "Details"), map(row, build.jobs[:_MAX_STAGE_ROWS])) + more
+    rows = [row for group in grouped(build.jobs) for row in _rows_of(group)]
+    more = "\n\nThe report has the other stages." if rows[_MAX_STAGE_ROWS:] else ""
+    return md.table(("Stage", "Result", "Time", "Details"), rows[:_MAX_STAGE_ROWS]) + more
+
+
+def _rows_of(group: Group) -> Iterator[tuple[str, ...]]:
+    """A matrix has one, and one more for each cell that went wrong."""
+    first = group.jobs[0]
+    if group.is_matrix:
+        note = (
+            md.message(first.message, 100) if all(job.message == first.message for job in group.jobs) else ""
+        )
+        longest = max(filter(None, map(seconds_taken, group.jobs)), default=None)
+        yield md.text(group.name), f"{ICONS[group.status]} {group.tally}", _time(longest), note
+    for job in (each for each in group.jobs if not group.is_matrix or each.status in ("failed", "error")):
+        has_note = job.status in ("skipped", "error") or job.reason == "reused"
+        yield (
+            "↳ " * group.is_matrix + md.text(job.name),
+            f"{ICONS[job.status]} {job.status}{_allowed(job)}",
+            _time(seconds_taken(job)),
+            (md.message(job.message, 100) if has_note else "") or tally(job),
+        )
+
+
+def _time(seconds: float | None) -> str:
+    return "" if seconds is None else md.text(units.duration(seconds))
+
+
+def _allowed(job: Job) -> str:
+    return ", which is allowed" if job.allow_failure and job.status in ("failed", "error") else ""
 
 
 def _merge_note(build: Build) -> str:

@@ -1,5 +1,6 @@
 """A build's or a stage's state in one line, and as a commit status."""
 
+import json
 from collections.abc import Callable, Sequence
 
 from dgl_bot.analysis.headline import share_compared
@@ -7,10 +8,11 @@ from dgl_bot.forges.protocol import CommitStatus, StatusState
 from dgl_bot.links import Links
 from dgl_bot.reports import causes
 from dgl_bot.reports.benchmarks import REACHES_NONE
-from dgl_bot.store.models import UNFINISHED, Build, Job
+from dgl_bot.store.models import NOT_CALLED_FOR, UNFINISHED, Build, Job
 
 _CALL_FOR_A_LOOK = ("slower", "not_compared", "broken", "inconclusive", "unreached")
 _CONTEXT = "dgl-bot"
+GATING = ("pull_request", "push")
 _WARNING, _NEUTRAL = "\u26a0\ufe0f", "\u26aa\ufe0f"
 CAVEATS = ("slower", "incomplete")
 """The reasons with which a build, whatever its status, must not look like a plain success."""
@@ -59,10 +61,23 @@ def _state(status: str) -> StatusState:
     return "pending" if status in UNFINISHED else known.get(status, "error")
 
 
+def is_gating(build: Build) -> bool:
+    """Whether its statuses are those that a merge may wait for. Other events run other stages."""
+    return build.event in GATING
+
+
+def _context(build: Build) -> str:
+    assert build.traits.context
+    if build.traits.compares or is_gating(build):
+        return build.traits.context.format(instance=build.instance)
+    if build.event == "manual":  # A pass of one stage must not hide the failure of another.
+        return "/".join(filter(None, ("manual", build.base_ref, ", ".join(json.loads(build.command)[1:]))))
+    return f"tag/{build.base_ref}" if build.event == "tag" else build.event
+
+
 def of_build(build: Build, links: Links, accepted_by: Sequence[str] = ()) -> CommitStatus:
     """With `accepted_by`, no slowdown is left that would fail it."""
-    assert build.traits.context
-    context = f"{_CONTEXT}/{build.traits.context.format(instance=build.instance)}"
+    context = f"{_CONTEXT}/{_context(build)}"
     accepted = f"Accepted by {', '.join(accepted_by)}." if accepted_by else ""
     ended = " ".join(filter(None, (_sentence(build, str), accepted, _counts(build), _plain(build.message))))
     words = "started." if build.status in UNFINISHED else ended
@@ -86,9 +101,10 @@ def _counts(build: Build) -> str:
 def of_job(job: Job, links: Links) -> CommitStatus:
     build = job.build
     # A forge has no state for "skipped". A stage that had nothing to do must not block a merge; others must.
-    state = "success" if job.reason in ("optional", "paths") else _state(job.status)
+    is_allowed = job.allow_failure and job.status in ("failed", "error")
+    state = "success" if job.reason in NOT_CALLED_FOR or is_allowed else _state(job.status)
     if job.status not in UNFINISHED:
-        words = f"{job.status}. {_plain(job.message)}"
+        words = f"{job.status}{', which is allowed' * is_allowed}. {_plain(job.message)}"
     else:
         words = _plain(f"waiting for a {causes.runner_for(job)}.") if job.unserved_since else "not finished."
     description = f"Build {build.number}: {words}".strip()

@@ -1,9 +1,9 @@
 """Why a job has not started: plain text, with names in backticks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from dgl_bot.reports import causes
-from dgl_bot.store.models import Job
+from dgl_bot.store.models import UNFINISHED, Job
 from dgl_bot.text import units
 from dgl_runner import protocol
 
@@ -17,8 +17,10 @@ def _names(names: Sequence[str]) -> str:
     return units.listed(names, _NAMED, "`{}`".format)
 
 
-def needs(stages: Sequence[str]) -> str:
-    return f"It needs {_names(stages)} to pass first."
+def needs(job: Job) -> str:
+    if not (stages := [each.name for each in job.prerequisites if each.status in UNFINISHED]):
+        return "It waits for the pull request's CI to end."
+    return f"It needs {_names(stages)} to {'end' if job.always else 'pass'} first."
 
 
 def machine(instances: Sequence[str]) -> str:
@@ -45,7 +47,8 @@ def paused(runners: Sequence[str]) -> str:
     return f"{_names(runners)} {'are' if runners[1:] else 'is'} paused, and no other runner can take it."
 
 
-def unable(labels: Sequence[str], capabilities: Collection[str], has_secrets: bool) -> str:
-    needed = [words for name, words in _ABILITIES.items() if name in capabilities]
+def unable(job: Job, has_secrets: bool) -> str:
+    needed = [words for name, words in _ABILITIES.items() if name in job.needed_capabilities]
+    needed += [f"give it {each}" for each in (*sorted(job.pythons), *[f"{job.gpus} GPUs"] * (job.gpus > 1))]
     needed += ["be given its secrets"] * has_secrets
-    return f"No runner online with {_names(labels)} can {' and '.join(needed) or 'take it'}."
+    return f"No runner online with {_names(job.labels)} can {' and '.join(needed) or 'take it'}."

@@ -16,6 +16,8 @@ def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
     elif not (
         set(job.labels) <= set(runner.labels)
         and token.covers(job.build.repo)
+        and job.pythons <= set(runner.capabilities)
+        and job.gpus <= gpus_of(runner)
         and (job.build.trusted or token.untrusted or runner.sandbox)
     ):
         return False
@@ -24,6 +26,10 @@ def can_take(runner: Runner, job: Job, settings: Settings) -> bool:
     return job.needed_capabilities <= set(runner.capabilities)
 
 
+def gpus_of(runner: Runner) -> int:
+    return len(runner.hardware.get("gpus", ()))
+
+
 def wants_gpu(job: Job) -> bool:
     """A label such as `a100` may stand for a GPU, so only a `cpu` or `win64` job goes without."""
-    return "gpu" in job.labels or {"cpu", "win64"}.isdisjoint(job.labels)
+    return job.work.get("gpus") != 0 and ("gpu" in job.labels or {"cpu", "win64"}.isdisjoint(job.labels))

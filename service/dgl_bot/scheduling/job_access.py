@@ -1,5 +1,6 @@
 """What a job is entrusted with: secrets, and caches."""
 
+from dgl_bot.config.globs import has_ref
 from dgl_bot.config.secrets import Secret
 from dgl_bot.config.settings import Settings
 from dgl_bot.forges.protocol import QUEUE_PREFIX
@@ -17,18 +18,21 @@ def secrets_for(settings: Settings, job: Job) -> dict[str, str]:
 def _reaches(secret: Secret, build: Build) -> bool:
     if not build.trusted or not secret.covers_repository(build.repo):
         return False
+    if build.event == "tag":  # It never passes for the branch of its name.
+        return has_ref(secret.tags, build.base_ref)
     if build.kind == "merge_queue":  # it holds the code of other pull requests too
         return secret.covers_branch(f"{QUEUE_PREFIX}/{build.base_ref}/") and secret.covers_branch(
             build.base_ref
         )
     if build.pull is None:
-        return not secret.branches or secret.covers_branch(build.base_ref)
+        is_for_the_default = not secret.branches and not secret.tags
+        return build.is_of_default_branch if is_for_the_default else secret.covers_branch(build.base_ref)
     # What runs is the merge of the two, so either one could bring the code that reads the secret.
     return secret.covers_branch(build.pull.head_branch or "") and secret.covers_branch(build.base_ref)
 
 
 def cache_for(job: Job, secrets: list[str]) -> Cache:
-    """A pull request starts from the default branch's cache, and writes only to one of its own."""
+    """Any other build starts from the default branch's cache, and writes only to one of its own."""
     build = job.build
     scopes = ["shared"]
     if build.pull is not None:
@@ -36,5 +40,7 @@ def cache_for(job: Job, secrets: list[str]) -> Cache:
         scopes.insert(0, f"{kind}-{build.pull.number}")
     elif build.kind == "bisect":  # It builds old commits.
         scopes.insert(0, "bisect")
+    elif not build.is_of_default_branch:
+        scopes.insert(0, f"{'tag' if build.event == 'tag' else 'branch'}-{build.base_ref}")
     # A job may leave in its cache whatever it fetched with its secrets.
     return Cache(key="\n".join([job.name, *sorted(secrets)]), scopes=scopes)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.config.settings import Settings
 from dgl_bot.scheduling import capacity
-from dgl_bot.scheduling.eligibility import can_take, wants_gpu
+from dgl_bot.scheduling.eligibility import can_take, gpus_of, wants_gpu
 from dgl_bot.store.models import MAX_ATTEMPTS, Attempt, Job, Runner
 from dgl_runner.protocol import Claim
 
@@ -54,11 +54,15 @@ class Offers:
         if is_resting(runner, self.now):
             return
         possible = [job for job in jobs if can_take(runner, job, self.settings)]
+        free, is_saving = gpus_of(runner) - claim.gpus_held, False
         for job in self._stages_first(runner, [j for j in possible if not self.is_left_to_others(runner, j)]):
             if claim.busy and job.is_comparison:
                 if self.runner_to_clear(job) in (None, runner.id):
                     return
-            elif not (claim.gpus_taken and wants_gpu(job)):
+            elif job.gpus > free and claim.gpus_held:
+                # Jobs that take one at a time would never leave it enough.
+                is_saving |= self.runner_to_clear(job) == runner.id
+            elif not (wants_gpu(job) and (is_saving or (claim.gpus_taken and not job.gpus))):
                 yield job
 
     def runner_to_clear(self, comparison: Job) -> int | None:

@@ -26,7 +26,11 @@ def _queue_of(job: Job, settings: Settings) -> str:
     """All that `offers` asks of a job. Were something missing, a job could hold up those behind it."""
     traits = [
         *(job.build.repo, job.build.trusted, job.labels, job.instance, job.work["kind"]),
-        *(sorted(job.needed_capabilities), bool(secrets_for(settings, job))),
+        *(
+            sorted(job.needed_capabilities | job.pythons),
+            job.work.get("gpus"),
+            bool(secrets_for(settings, job)),
+        ),
         *sorted({attempt.runner_id for attempt in job.attempts} if job.started_at else ()),
     ]
     return hashlib.blake2b(json.dumps(traits).encode(), digest_size=12).hexdigest()

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from dgl_bot.api import errors, health, limits, webhooks
 from dgl_bot.api.rest import (
@@ -17,6 +17,7 @@ from dgl_bot.api.rest import (
     reference,
     repos,
     streams,
+    strict,
 )
 from dgl_bot.api.runner import routes, source
 from dgl_bot.bot import Bot
@@ -42,5 +43,6 @@ def create_app(bot: Bot) -> FastAPI:
     app.router.default = rendering.no_such_page
     # The busiest first: a request is tried against each route in turn.
     for module in (webhooks, *_FOR_RUNNERS, *_REST, health, pages):
-        app.include_router(module.router)
+        is_strict = module in _REST and module is not reference
+        app.include_router(module.router, dependencies=[Depends(strict.known_parameters)] * is_strict)
     return app

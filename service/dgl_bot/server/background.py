@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 from dgl_bot.bot import EVERYTHING, Bot
 from dgl_bot.fleet.loops import Fleet
 from dgl_bot.forges.protocol import ForgeError, UnavailableError
-from dgl_bot.handlers import events, history_runs, polling
+from dgl_bot.handlers import events, polling, schedules
 from dgl_bot.maintenance import replicas, retention, sweeper
 from dgl_bot.messages import inbox, outbox
 from dgl_bot.messages.crew import Crew
@@ -75,7 +75,7 @@ class Background:
         yield from self.fleet.loops()
         for repo, settings in bot.settings.repositories.items():
             yield replicas.poll_topic(repo), partial(self._poll, repo), settings.poll_interval
-            yield f"schedules {repo}", history_runs.Schedules(bot, repo).tick, _SCHEDULES_TICK
+            yield f"schedules {repo}", schedules.Schedules(bot, repo).tick, _SCHEDULES_TICK
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from dgl_bot.api.access import Id
 from dgl_bot.api.rest import actions
 from dgl_bot.builds.bisection import followed_results, search_of
 from dgl_bot.queries import runners
+from dgl_bot.reports.stage_groups import grouped
 from dgl_bot.store.models import UNFINISHED, CaseRecord
 from dgl_bot.web import graph
 from dgl_bot.web.comparison import Comparison
@@ -44,7 +45,8 @@ def summary_page(view: TheView, build_id: Id) -> Response:
             failure_count=sum(job.test_counts.get(o, 0) for job in failing.values() for o in FAILING),
             troubled=[j for j in head if j.status in ("failed", "error") and j.executed.id not in failing],
             comparison=Comparison.read(session, build),
-            graph=graph.lay_out(build.jobs),
+            groups=(groups := grouped(build.jobs)),
+            graph=graph.lay_out(groups),
             node=(graph.NODE_WIDTH, graph.NODE_HEIGHT),
             waits={wait.job.id: wait for wait in waits},
             bisection=bisection,

@@ -16,14 +16,13 @@ def is_compared(build: Build) -> ColumnElement[bool]:
 
 def build_page(view: View, session: Session, build: Build, template: str, /, **values: object) -> Response:
     measured = select(func.count()).where(is_compared(build))
-    successor = select(Build.id).filter_by(pull_id=build.pull_id, number=build.superseded_by)
     return view.page(
         template,
         build=build,
         sees_repo=build.repo in view.caller.repos,
         test_count=sum(sum(job.test_counts.values()) for job in build.jobs),
         benchmark_count=session.scalar(measured),
-        successor_id=session.scalar(successor) if build.superseded_by else None,
+        successor_id=successor.id if (successor := build.successor) else None,
         can_retry=view.caller.is_admin(build.repo) and requests.can_retry(session, build),
         **values,
     )

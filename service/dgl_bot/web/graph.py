@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from statistics import fmean
 
-from dgl_bot.store.models import Job
+from dgl_bot.reports.stage_groups import Group
 
 NODE_WIDTH, NODE_HEIGHT = 208, 52
 _COLUMN_GAP, _ROW_GAP = 48, 10
@@ -18,14 +18,14 @@ _Slot = tuple[str, int]
 class Graph:
     width: int
     height: int
-    nodes: list[tuple[Job, int, int]]
+    nodes: list[tuple[Group, int, int]]
     edges: list[str]
     """As SVG paths."""
 
 
-def _direct_needs(jobs: Sequence[Job]) -> dict[str, list[str]]:
+def _direct_needs(groups: Sequence[Group]) -> dict[str, list[str]]:
     """Without those that another need implies. Every stage comes after its needs."""
-    needs = {job.name: job.needs for job in jobs}
+    needs = {group.name: group.needs for group in groups}
     direct: dict[str, list[str]] = {}
     behind: dict[str, set[str]] = {}
     for name in TopologicalSorter(needs).static_order():
@@ -35,16 +35,16 @@ def _direct_needs(jobs: Sequence[Job]) -> dict[str, list[str]]:
     return direct
 
 
-def lay_out(jobs: Sequence[Job]) -> Graph:
-    needs = _direct_needs(jobs)
+def lay_out(groups: Sequence[Group]) -> Graph:
+    needs = _direct_needs(groups)
     column: dict[str, int] = {}
     for name, needed in needs.items():
         column[name] = max((column[need] + 1 for need in needed), default=0)
     sources: dict[_Slot, list[_Slot]] = {}
-    for job in jobs:
-        own = column[job.name]
-        sources[job.name, own] = [(need, own - 1) for need in needs[job.name]]
-        for need in needs[job.name]:
+    for group in groups:
+        own = column[group.name]
+        sources[group.name, own] = [(need, own - 1) for need in needs[group.name]]
+        for need in needs[group.name]:
             sources.update({(need, lane): [(need, lane - 1)] for lane in range(column[need] + 1, own)})
 
     columns: dict[int, list[_Slot]] = defaultdict(list)
@@ -67,10 +67,10 @@ def lay_out(jobs: Sequence[Job]) -> Graph:
         curve = f"M{left(source) + NODE_WIDTH} {start}C{middle} {start} {middle} {end} {left(target)} {end}"
         return f"{curve}h{NODE_WIDTH}" if is_lane else curve
 
-    slots = {job: (job.name, column[job.name]) for job in jobs}
+    slots = {group: (group.name, column[group.name]) for group in groups}
     return Graph(
         width=max(map(left, top), default=0) + NODE_WIDTH,
         height=max(top.values(), default=0) + NODE_HEIGHT,
-        nodes=[(job, left(slot), top[slot]) for job, slot in slots.items()],
+        nodes=[(group, left(slot), top[slot]) for group, slot in slots.items()],
         edges=[edge(source, target) for target, found in sources.items() for source in found],
     )

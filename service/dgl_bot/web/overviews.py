@@ -27,13 +27,21 @@ def builds_page(
     pull: Number = None,
     before: Number = None,
 ) -> Response:
-    filters = builds.Filters(sha=sha, status=status, kind=kind, pull=pull, branch=branch.strip() or None)
+    filters = builds.Filters(
+        sha=sha,
+        status=frozenset([status] if status else ()),
+        kind=frozenset([kind] if kind else ()),
+        pull=pull,
+        branch=branch.strip() or None,
+    )
     with view.bot.db.read() as session:
         found = builds.builds(session, view.caller.readable(repo), filters, before, _PAGE + 1)
         return view.page(
             "builds.html",
             repo=repo.lower(),
             filters=filters,
+            status=status,
+            kind=kind,
             statuses=get_args(BuildStatus),
             is_filtered=filters != builds.Filters() or before,
             builds=found[:_PAGE],

@@ -93,12 +93,17 @@ def test_junit_has_a_say_in_the_outcome(served, command, outcome, message, tests
     assert message in result.message
 
 
+def received(*attempts, in_a_row=True):
+    ids = [each.assignment.attempt_id for each in attempts]
+    return [{"id": own, "stage": f"S{at}", "after": ids[:at] * in_a_row} for at, own in enumerate(ids)]
+
+
 def test_a_later_stage_receives_artifacts_even_of_a_failed_one(served):
     first = served.stage(
         "mkdir out; echo 'echo built' > out/tool; chmod +x out/tool; exit 1", artifacts=["out"]
     )
     second = served.stage("echo changed > README", artifacts=["README", "*.core"])
-    third = served.stage("out/tool; cat README", receives=[a.assignment.attempt_id for a in (first, second)])
+    third = served.stage("out/tool; cat README", receives=received(first, second))
     assert [attempt.wait().outcome for attempt in (first, second, third)] == [
         "failed",
         "succeeded",
@@ -116,6 +121,6 @@ def test_an_artifact_outside_the_workspace_fails_the_stage(served):
 
 
 def test_a_lost_artifact_is_not_the_codes_fault(served):
-    result = served.stage("true", receives=[999]).wait()
+    result = served.stage("true", receives=[{"id": 999}]).wait()
     assert result.outcome == "error"
     assert result.message.endswith("There is no such artifact.")

@@ -152,7 +152,7 @@ if not os.path.exists(deep):
 """
     cached = {"cache": Cache(key="k", scopes=["s"]), "folders": ["out"]}
     first = windows.stage(script, shell="python", artifacts=["out"], **cached)
-    second = windows.stage(script, shell="python", receives=[first.assignment.attempt_id], **cached)
+    second = windows.stage(script, shell="python", receives=[{"id": first.assignment.attempt_id}], **cached)
     assert [(each.wait().outcome, each.output) for each in (first, second)] == [
         ("succeeded", ["False"]),
         ("succeeded", ["True"]),

@@ -35,7 +35,7 @@ def test_stages_run_side_by_side_once_their_needs_have_passed(world):
     }
     right.report()
     last = world.runner.claim()
-    assert [last.call("GET", f"artifacts/{item}").content for item in last.work.receives] == [b"wheel"]
+    assert [last.call("GET", f"artifacts/{item.id}").content for item in last.work.receives] == [b"wheel"]
     assert last.call("GET", f"artifacts/{left.assignment.attempt_id}").status_code == 404
     last.report()
     assert world.results() == [(1, "✅ CI test succeeded.")]

@@ -45,7 +45,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
 def test_an_accent_names_the_same_stage_or_suite_in_either_of_its_forms():
     text = "stages: [{name: Cafe\u0301, run: x}, {name: B, run: x, needs: Caf\u00e9}]\n"
     pipeline = read_pipeline(f"{text}suites: {{e\u0301: {{kind: tests, run: x}}}}".encode())
-    assert (pipeline.needs(pipeline.stages[1]), list(pipeline.suites)) == (["Caf\u00e9"], ["\u00e9"])
+    assert (pipeline.needs["B"], list(pipeline.suites)) == (["Caf\u00e9"], ["\u00e9"])
 
 
 def test_values_stay_as_typed_and_anchors_work():

@@ -7,7 +7,7 @@ import pytest
 from dgl_bot.analysis.change_points import find_steps
 from dgl_bot.config.pipeline import read_pipeline
 from dgl_bot.config.reader import FileError
-from dgl_bot.handlers.history_runs import Schedules
+from dgl_bot.handlers.schedules import Schedules
 from tests.service.world import HARDWARE, REPO, benchmark
 
 SERIES = f"/repos/{REPO}/series"

@@ -83,7 +83,7 @@ def test_retry_runs_only_what_did_not_pass_on_the_very_same_tree(world):
     failed.report("succeeded")  # late, and to no effect
     assert world.stages(pull) == {"Build": "succeeded", "Unit": "running", "Docs": "waiting"}
     assert (again.stage, again.commit) == ("Unit", failed.commit)
-    assert [again.call("GET", f"artifacts/{item}").content for item in again.work.receives] == [b"archive"]
+    assert [again.call("GET", f"artifacts/{item.id}").content for item in again.work.receives] == [b"archive"]
     again.report()
     assert world.runner.finish_all() == ["Docs"]
     comment = world.reply()

@@ -72,7 +72,7 @@ def test_an_unfinished_build_keeps_what_it_needs_and_forever_keeps_all(world):
     attempt = world.runner.claim()
     attempt.fetch()
     assert world.bot.mirrors[REPO].has(attempt.commit)
-    assert attempt.call("GET", f"artifacts/{attempt.work.receives[0]}").content == b"archive"
+    assert attempt.call("GET", f"artifacts/{attempt.work.receives[0].id}").content == b"archive"
     assert "one\ntwo\n" in world.get("/builds/1/log")
     assert world.get("/builds/2/tests")["items"][0]["name"] == "test_é"
 

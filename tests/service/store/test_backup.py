@@ -53,7 +53,7 @@ def test_a_backup_of_a_running_service_moves_it_whole_to_the_other_kind_of_datab
         shutil.rmtree(tmp_path / "data")
         world.restart(db, **moved)
         running.fetch()
-        assert running.call("GET", f"artifacts/{running.work.receives[0]}").content == b"archive"
+        assert running.call("GET", f"artifacts/{running.work.receives[0].id}").content == b"archive"
         running.report()
         assert world.results() == [(3, "✅ CI test succeeded.")]
         assert "one\ntwo\n" in world.get("/builds/3/log")

@@ -25,7 +25,7 @@ def test_lost_artifacts_are_refused_at_once_and_made_again_by_a_retry(world):
     assert [finding["level"] for finding in storage_findings(world)] == ["ok"]
     next(world.folder.glob("data/blobs/artifacts/*/*")).unlink()
     attempt = world.runner.claim()
-    assert attempt.call("GET", f"artifacts/{attempt.work.receives[0]}").json()["error"]["code"] == "lost"
+    assert attempt.call("GET", f"artifacts/{attempt.work.receives[0].id}").json()["error"]["code"] == "lost"
     assert world.http.get("/api/v1/builds/1/artifacts?stage=A", headers=world.reader).status_code == 410
     assert "1 blob of logs and artifacts. Check" in world.http.get("/readyz").json()["warnings"][0]
     assert "One is artifacts/1/" in storage_findings(world)[0]["text"]

@@ -34,6 +34,10 @@ class KeptBuilds:
         try:
             before = {name: Stamp(*stamp) for name, stamp in json.loads(record.read_bytes()).items()}
             record.unlink()
+            if (
+                before.keys() - self._sources.keys()
+            ):  # Build tools keep what they made of a file that is gone.
+                return
             # What was a source file then is the checkout's to have or to lack.
             _move(self._store / "files", self._checkout, leaving=before)
             restore_times(self._checkout, self._sources, before)

@@ -26,7 +26,7 @@ _NAMES_DEPENDENCIES = re.compile(
 )
 _FOR_INSTALLERS = ("PIP_", "UV_", "POETRY_", "PDM_")
 _OF_THE_TERMINAL = re.compile(
-    r"_|SHLVL|(OLD)?PWD|TMPDIR|TE?MP|COLUMNS|LINES|WINDOWID"
+    r"_|DGL_ENV|SHLVL|(OLD)?PWD|TMPDIR|TE?MP|COLUMNS|LINES|WINDOWID"
     r"|(TERM|SSH|TMUX|VSCODE|XDG_SESSION|DGL_RUNNER|PYTEST_CURRENT).*"
 )
 _ONLY_INSTALLS = re.compile(
@@ -72,7 +72,8 @@ class KeptEnvironments:
         options = {name: value for name, value in inherited.items() if name.startswith(_FOR_INSTALLERS)}
         interpreter = [str(python), str(python.resolve()), python.stat().st_mtime_ns]
         self._store = (
-            kept / f"venvs-{_digest(interpreter, suite.setup, suite.env, suite.shell, lists, options)}"
+            kept
+            / f"venvs-{_digest(interpreter, suite.venv, suite.setup, suite.env, suite.shell, lists, options)}"
         )
         made = self._store / "made"
         self.are_old = all(self._record(side).exists() for side in sources) and (

@@ -19,6 +19,7 @@ from dgl_runner.measure.preparation.kept_builds import KeptBuilds
 from dgl_runner.measure.preparation.kept_environments import KeptEnvironments
 from dgl_runner.protocol import BenchmarkSuite, Side
 from dgl_runner.system import APART, Guard
+from dgl_runner.workspace import added_variables
 from dgl_runner.workspace.shells import shell_command
 from dgl_runner.workspace.variables import TOKEN_VARIABLE, SetupError, find_interpreter, job_variables
 
@@ -92,7 +93,8 @@ class Sites:
             )
             builds[side].restore()
         sites = [self._both(suite, may_skip=not builds) for suite in suites]
-        for each in builds.values():
+        # A set-up that failed may have left half of a file.
+        for each in (each for side, each in builds.items() if not any(own[side].failure for own in sites)):
             # Once the workers have ended, which are started later.
             self._cleanup.callback(each.save, lambda path: not self._overlay.changed(path))
         return sites
@@ -154,6 +156,7 @@ class Sites:
     def _run_all(self, suite: BenchmarkSuite, side: Side, variables: dict[str, str]) -> str | None:
         """Gives why the set-up failed."""
         plan = self._plan
+        added_variables.offer(added := plan.scratch / side / "variables", variables)
         for script in suite.setup:
             self._say(f"Setting up the {side}: {script}")
             if plan.setup_log:
@@ -165,6 +168,10 @@ class Sites:
                     self._say(f"That failed. What it printed is in {plan.setup_log}.")
                 command = script.strip().partition("\n")[0][:200]
                 return f"The set-up command `{command}` ended with exit code {code}. {last}".strip()
+            try:
+                added_variables.take(added, variables)
+            except ValueError as error:
+                return str(error)
         return None
 
     def _run(self, argv: list[str], folder: Path, variables: dict[str, str]) -> tuple[int, str]:

@@ -12,11 +12,12 @@ from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import schemas
 from dgl_bot.commands.model import Bench, Bisect, Ci, Retry, Run
 from dgl_bot.commands.parser import MAX_LINE_CHARS
+from dgl_bot.config.pipeline import MAX_STAGES
 from dgl_bot.forges.protocol import ForgeError, NotFoundError
 from dgl_bot.git import GitError
 from dgl_bot.handlers import requests
 from dgl_bot.handlers.start_build import Starting, UnnamedCommitError
-from dgl_bot.planning.errors import DeclinedError
+from dgl_bot.planning.errors import DeclinedError, NotTheHeadError
 
 router = APIRouter(prefix="/api/v1", tags=["builds"])
 
@@ -65,13 +66,21 @@ class NewRun(_NewComparison):
         )
 
 
+class NewBranchBuild(_NewBuild):
+    branch: _Word
+    stages: list[_Word] = Field(default=[], max_length=MAX_STAGES)
+    """Only these, and what they need. Default: all that have `manual` in their `when`."""
+
+
 @contextmanager
 def _refusing() -> Iterator[None]:
     try:
         yield
     except DeclinedError as error:
         code = "needs_sha" if isinstance(error, UnnamedCommitError) else "declined"
-        raise ApiError(409, code, str(error)) from None
+        raise ApiError(
+            409, code, str(error), {"Retry-After": "1"} if isinstance(error, NotTheHeadError) else None
+        ) from None
     except NotFoundError:
         raise ApiError(404, "not_found", "There is no such pull request.") from None
     except (ForgeError, GitError) as error:
@@ -101,12 +110,24 @@ def start_build(
     pull: Id,
     new: Annotated[NewCi | NewRun | NewBench, Body(discriminator="command")],
 ) -> schemas.Build:
-    """Does what the command does in a comment. The body is an item of what `dgl-bot parse` prints."""
+    """Does what the command does in a comment, or joins the unfinished build that does the same.
+
+    The body is an item of what `dgl-bot parse` prints.
+    """
     name = caller.repo(owner, repo)
     author = caller.admin(name).name
     with _refusing():
         build_id = requests.on_pull(caller.bot, name, pull, author, new.typed(), new.sha and new.sha.lower())
     return _shaped(caller, build_id)
+
+
+@router.post("/repos/{owner}/{repo}/builds", status_code=201)
+def start_branch_build(caller: TheCaller, owner: str, repo: str, new: NewBranchBuild) -> schemas.Build:
+    """Builds a branch by hand, or joins the unfinished build that does the same."""
+    name = caller.repo(owner, repo)
+    author, sha = caller.admin(name).name, new.sha and new.sha.lower()
+    with _refusing():
+        return _shaped(caller, requests.on_branch(caller.bot, name, new.branch, new.stages, author, sha))
 
 
 @router.post("/builds/{build_id}/retry", status_code=201)

@@ -18,6 +18,7 @@ from dgl_bot.store.models import BenchmarkRecord, Build, BuildKind, BuildStatus,
 from dgl_runner.protocol import Outcome, Verdict
 
 router = APIRouter(prefix="/api/v1", tags=["builds"])
+_SEVERAL = Query(description="Give it several times for any of those.")
 
 
 class _Archive(StreamingResponse):
@@ -35,8 +36,8 @@ def list_builds(
     paging: ThePaging,
     repo: Annotated[str | None, Query(description="As owner/name.")] = None,
     sha: Annotated[str | None, Query(pattern=r"^[0-9a-fA-F]{4,64}$", description="Or its start.")] = None,
-    status: BuildStatus | None = None,
-    kind: BuildKind | None = None,
+    status: Annotated[list[BuildStatus] | None, _SEVERAL] = None,
+    kind: Annotated[list[BuildKind] | None, _SEVERAL] = None,
     pull: Annotated[int | None, Query(ge=0, lt=2**31, description="A pull request's number.")] = None,
     branch: Annotated[
         str | None,
@@ -46,7 +47,7 @@ def list_builds(
     ] = None,
 ) -> Page[schemas.Build]:
     """Newest first."""
-    filters = builds.Filters(sha, status, kind, pull, branch)
+    filters = builds.Filters(sha, frozenset(status or ()), frozenset(kind or ()), pull, branch)
     with bot.db.read() as session:
         found = builds.builds(session, caller.readable(repo), filters, paging.position, paging.limit + 1)
         return page_of(found, paging.limit, lambda build: build.id, schemas.build)
@@ -96,8 +97,8 @@ def list_tests(
     paging: ThePaging,
     build_id: Id,
     stage: stages.AnyStage = None,
-    outcome: Outcome | None = None,
-    mark: Mark | None = None,
+    outcome: Annotated[list[Outcome] | None, _SEVERAL] = None,
+    mark: Annotated[list[Mark] | None, _SEVERAL] = None,
 ) -> Page[schemas.Test]:
     """In the order in which they were reported."""
     with bot.db.read() as session:
@@ -107,8 +108,8 @@ def list_tests(
             raise ApiError(410, "pruned", message)
         names = {job.executed.id: job.name for job in jobs}
         query = select(CaseRecord).where(CaseRecord.job_id.in_(names))
-        query = query.filter_by(outcome=outcome) if outcome else query
-        query = query.filter_by(mark=mark) if mark else query
+        query = query.where(CaseRecord.outcome.in_(outcome)) if outcome else query
+        query = query.where(CaseRecord.mark.in_(mark)) if mark else query
         return paging.page(
             session, CaseRecord, query, lambda row: schemas.Test.of(row, stage=names[row.job_id])
         )
@@ -120,7 +121,7 @@ def list_benchmarks(
     caller: TheCaller,
     paging: ThePaging,
     build_id: Id,
-    verdict: Verdict | None = None,
+    verdict: Annotated[list[Verdict] | None, _SEVERAL] = None,
     samples: Annotated[bool, Query(description="Adds the raw samples.")] = False,
 ) -> Page[schemas.Benchmark]:
     def shape(row: BenchmarkRecord) -> schemas.Benchmark:
@@ -130,7 +131,7 @@ def list_benchmarks(
         names = {job.id: job.name for job in caller.build(session, build_id).jobs}
         query = select(BenchmarkRecord).where(BenchmarkRecord.job_id.in_(names))
         query = query.options(selectinload(BenchmarkRecord.samples)) if samples else query
-        query = query.where(BenchmarkRecord.verdict == verdict) if verdict else query
+        query = query.where(BenchmarkRecord.verdict.in_(verdict)) if verdict else query
         return paging.page(session, BenchmarkRecord, query, shape)
 
 

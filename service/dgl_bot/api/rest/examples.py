@@ -25,6 +25,9 @@ _STAGE = {
     "runner": "lab-1",
     "hardware": _HARDWARE,
     "has_artifacts": False,
+    "group": None,
+    "allow_failure": False,
+    "reused_build_id": None,
     "log_size": 48213,
     "queued_at": _EARLIER,
     **_TIMES,
@@ -51,6 +54,8 @@ _BUILD = {
     "failed_stage": "Unit test",
     "slower_count": 0,
     "superseded_by": None,
+    "superseded_by_id": None,
+    "event": "pull_request",
     "trusted": True,
     "requested_by": None,
     "instance": None,
@@ -106,6 +111,7 @@ _JOB = {"build_id": 318, "repo": "acme/widgets", "pull": 12, "number": 2, "stage
 _BRANCHES = {"head": "sort-in-place", "base": "main", "title": "Sort in place"}
 
 EXAMPLES: dict[str, dict[str, Any]] = {
+    "NewBranchBuild": {"branch": "release/1.2", "stages": ["Unit test"]},
     "Readiness": {"status": "ok", "warnings": []},
     "Attempt": {
         "stage": "Unit test",
@@ -152,6 +158,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "url": "https://git.example.org/acme/widgets/pulls/12",
         "state": "open",
         "draft": False,
+        "head_ref": "sort-in-place",
         "sha": _HEAD,
         "base_ref": "main",
         "last_build": _BRIEF,

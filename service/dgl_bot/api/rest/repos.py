@@ -52,11 +52,16 @@ def list_pulls(
     owner: str,
     repo: str,
     state: Literal["open", "closed"] | None = None,
+    head: Annotated[
+        str | None, Query(pattern=r"^[^\x00]{1,500}$", description="Its branch. In a fork, `owner:branch`.")
+    ] = None,
 ) -> Page[schemas.PullRequest]:
     """Those that the bot has seen, highest number first."""
     is_open = None if state is None else state == "open"
     with bot.db.read() as session:
-        found = builds.pulls(session, caller.repo(owner, repo), is_open, paging.position, paging.limit + 1)
+        found = builds.pulls(
+            session, caller.repo(owner, repo), is_open, paging.position, paging.limit + 1, head
+        )
         return page_of(found, paging.limit, lambda row: row[0].number, lambda row: schemas.pull_request(*row))
 
 

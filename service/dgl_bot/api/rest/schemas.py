@@ -37,6 +37,11 @@ class Stage(Shape):
     message: str
     excerpt: str
     """The error excerpt of the log, for a failure that no test explains."""
+    group: str | None
+    """The stage of whose matrix it is a cell."""
+    allow_failure: bool
+    reused_build_id: int | None
+    """The build in which it really ran, if that is another."""
     needs: list[str]
     labels: list[str]
     optional: bool
@@ -80,11 +85,12 @@ class Build(Shape):
     id: int
     repo: str
     pull: int | None
-    """Null for a build of the default branch."""
+    """Null for a build of the branch or tag `base_ref`."""
+    event: models.BuildEvent
     title: str | None
     """The pull request's."""
     number: int
-    """Counts within the pull request, or within the default branch."""
+    """Counts within the pull request, or else among the repository's branches and tags."""
     kind: models.BuildKind
     sha: str
     tested_sha: str | None
@@ -101,6 +107,7 @@ class Build(Shape):
     """How many benchmarks are slower, once the build has ended."""
     superseded_by: int | None
     """The number of the build that overran this one."""
+    superseded_by_id: int | None
     trusted: bool
     requested_by: str | None
     instance: str | None
@@ -175,6 +182,8 @@ class PullRequest(Shape):
     draft: bool
     sha: str
     """Its head, as the bot last saw it."""
+    head_ref: str | None
+    """Its branch. In a fork, `owner:branch`."""
     base_ref: str
     last_build: BuildInBrief | None
 
@@ -253,6 +262,7 @@ def build(row: models.Build) -> Build:
         pull=row.pull and row.pull.number,
         title=row.pull and row.pull.title,
         summary=status_line(row),
+        superseded_by_id=successor.id if (successor := row.successor) else None,
         stages=[_stage(job) for job in row.jobs],
     )
 
@@ -267,6 +277,7 @@ def _stage(job: models.Job) -> Stage:
             errors=counts.get("error", 0),
             skipped=counts.get("skipped", 0),
         ),
+        reused_build_id=job.reused and job.reused.build_id,
         attempts=len(job.executed.attempts),
         runner=attempt and attempt.runner.name,
         hardware=attempt and attempt.hardware,
@@ -286,6 +297,7 @@ def pull_request(row: models.Pull, last: models.Build | None) -> PullRequest:
         state="open" if row.is_open else "closed",
         draft=row.is_draft,
         sha=row.head_sha,
+        head_ref=row.head_branch,
         last_build=last and BuildInBrief.of(last),
     )
 

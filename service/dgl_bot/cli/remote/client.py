@@ -1,5 +1,6 @@
 """Calling a running service's REST API, for the command line."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ _PAGE_SIZE = 1000
 _PATIENCE = 300
 """Seconds for which a stream that was working is tried again: enough for the service to restart."""
 _PAUSE = 1
+_PUSH_SHOWS = 15
+"""Within so many seconds, a forge shows a pull request's new head."""
 _TIMEOUT = httpx.Timeout(60, connect=10)
 _PLANNING = httpx.Timeout(30 * 60, connect=10)
 """Starting a build may have to clone its repository first."""
@@ -25,6 +28,10 @@ class ServiceError(Exception):
 
 class _AwayError(ServiceError):
     """The same call may work later."""
+
+
+class _NotYetError(ServiceError):
+    """The forge may not yet show a push."""
 
 
 class Client:
@@ -40,6 +47,8 @@ class Client:
         if token and not (token.isascii() and token.isprintable()):
             raise ServiceError("The token has unusual characters; copy it again.")
         self.key = key
+        self.deadline = math.inf
+        """By the monotonic clock. Nothing waits past it."""
         self._heard_at: float | None = None
         """When a stream was last open. From then on, reading waits for a service that is away."""
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -54,8 +63,15 @@ class Client:
                 return self._json(response)
 
     def post(self, path: str, **body: object) -> Json:
-        with self._call("POST", path, {}, json=_given(body), timeout=_PLANNING) as response:
-            return self._json(response)
+        give_up_at = time.monotonic() + _PUSH_SHOWS
+        while True:
+            try:
+                with self._call("POST", path, {}, json=_given(body), timeout=_PLANNING) as response:
+                    return self._json(response)
+            except _NotYetError:
+                if not body.get("sha") or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(_PAUSE / 2)
 
     def items(self, path: str, most: int | None = None, **params: object) -> list[Json]:
         """A list's items, over as many pages as that takes."""
@@ -76,6 +92,9 @@ class Client:
         """The data of each event from `last_id` to `end`, each once. Without `follow`, only those so far."""
         params |= {} if follow else {"wait": 0}
         while True:
+            if (left := self.deadline - time.monotonic()) < 0:
+                raise ServiceError("The build has not ended within the --timeout. It goes on.")
+            params |= {"wait": min(math.ceil(left), _PATIENCE)} if follow and left < math.inf else {}
             with self._patiently():
                 with self._call("GET", path, params, headers={"Last-Event-ID": last_id}) as response:
                     try:
@@ -98,7 +117,7 @@ class Client:
         try:
             yield
         except _AwayError:
-            if self._heard_at is None or time.monotonic() - self._heard_at > _PATIENCE:
+            if self._heard_at is None or time.monotonic() > min(self._heard_at + _PATIENCE, self.deadline):
                 raise
             time.sleep(_PAUSE)
 
@@ -141,6 +160,8 @@ class Client:
             message = (
                 "This needs a token, in DGL_BOT_TOKEN or --token-file. `dgl-bot token create` makes one."
             )
+        if response.status_code == 409 and "retry-after" in response.headers:
+            return _NotYetError(message)
         return (_AwayError if response.is_server_error else ServiceError)(message)
 
 

@@ -11,6 +11,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import typer
 
+from dgl_bot.cli.shared import a_time, parser
+
 if TYPE_CHECKING:
     from dgl_bot.cli.remote.client import Client
 
@@ -25,6 +27,10 @@ TokenFile = Annotated[
     Path | None, typer.Option(help=f"Holds the token. Default: the variable {_TOKEN_VARIABLE}.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as REST gives it.")]
+Timeout = Annotated[
+    float | None,
+    typer.Option(parser=parser(a_time), metavar="TIME", help="Stop watching after so long: 30m."),
+]
 BuildName = Annotated[
     str,
     typer.Argument(
@@ -81,10 +87,19 @@ def pull_path(client: "Client", given: str) -> str:
     found = re.fullmatch(_PULL, f"#{given}" if given.isdecimal() else given, re.ASCII)
     if not found:
         raise ServiceError(f"{given!r} is not a pull request, such as owner/repo#12.")
-    repos = [found["repo"]] if found["repo"] else [repo["name"] for repo in client.items("/repos", 2)]
+    repo = repo_path(client, found["repo"], f"as in owner/repo#{found['pull']}")
+    return f"{repo}/pulls/{found['pull']}"
+
+
+def repo_path(client: "Client", given: str | None, how: str) -> str:
+    from dgl_bot.cli.remote.client import ServiceError
+
+    if given and not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", given, re.ASCII):
+        raise ServiceError(f"{given!r} is not a repository, such as owner/repo.")
+    repos = [given] if given else [repo["name"] for repo in client.items("/repos", 2)]
     if len(repos) != 1:
-        raise ServiceError(f"Name the repository too, as in owner/repo#{found['pull']}.")
-    return f"/repos/{repos[0]}/pulls/{found['pull']}"
+        raise ServiceError(f"Name the repository too, {how}.")
+    return f"/repos/{repos[0]}"
 
 
 def build_path(client: "Client", given: str) -> str:

@@ -15,8 +15,10 @@ _FIRST_BYTE_OF_FIRST_ATTEMPT = "1:0"
 _NOT_STARTED = ("waiting", "queued")
 
 
-def watch(client: Client, path: str, as_json: bool) -> int:
+def watch(client: Client, path: str, as_json: bool, timeout: float | None) -> int:
     """Returns the exit code for the build's result."""
+    if timeout:
+        client.deadline = time.monotonic() + timeout
     shown: dict[str, str] = {}
     for build in client.events(f"{path}/events"):
         changed = [stage for stage in build["stages"] if shown.get(stage["name"]) != stage["status"]]

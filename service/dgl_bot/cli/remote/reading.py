@@ -1,6 +1,7 @@
 """The subcommands that only look."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,11 +10,13 @@ from dgl_bot.cli.remote.connection import (
     DEFAULT_URL,
     AsJson,
     BuildName,
+    Timeout,
     TokenFile,
     Url,
     build_path,
     connected,
 )
+from dgl_bot.cli.shared import failing_on
 
 commands = typer.Typer()
 PANEL = "With a running service"
@@ -23,12 +26,16 @@ NO_RESULT = 5
 
 @commands.command(rich_help_panel=PANEL)
 def builds(
-    repo: Annotated[str | None, typer.Option(help="As owner/name.")] = None,
-    pull: Annotated[int | None, typer.Option(help="A pull request's number.")] = None,
-    branch: Annotated[str | None, typer.Option(help="Builds of this branch itself.")] = None,
-    sha: Annotated[str | None, typer.Option(help="A commit, or its start.")] = None,
-    status: Annotated[str | None, typer.Option(help="Such as running or failed.")] = None,
-    kind: Annotated[str | None, typer.Option(help="ci, regression or bisect.")] = None,
+    repo: Annotated[list[str] | None, typer.Option(help="As owner/name.")] = None,
+    pull: Annotated[list[int] | None, typer.Option(help="A pull request's number.")] = None,
+    branch: Annotated[list[str] | None, typer.Option(help="Builds of this branch itself.")] = None,
+    sha: Annotated[list[str] | None, typer.Option(help="A commit, or its start.")] = None,
+    status: Annotated[
+        list[str] | None, typer.Option(help="Such as running or failed. May be repeated.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(help="ci, regression, bisect or merge_queue. May be repeated.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most to list.")] = 20,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
@@ -37,7 +44,10 @@ def builds(
     """List builds, newest first."""
     from dgl_bot.cli.remote import views
 
-    words = {"status": status and status.lower(), "kind": kind and kind.lower()}
+    words = {
+        name: [word for each in given or () for word in each.lower().replace(",", " ").split()]
+        for name, given in (("status", status), ("kind", kind))
+    }
     with connected(url, token_file) as client:
         found = client.items("/builds", limit, repo=repo, pull=pull, branch=branch, sha=sha, **words)
     if as_json:
@@ -57,7 +67,7 @@ def show(
         path = build_path(client, build)
         found = client.get(path)
         if as_json:
-            failing = [test for o in ("failed", "error") for test in client.items(f"{path}/tests", outcome=o)]
+            failing = client.items(f"{path}/tests", outcome=["failed", "error"])
             print(
                 json.dumps(
                     found | {"failing_tests": failing, "benchmarks": client.items(f"{path}/benchmarks")}
@@ -85,13 +95,37 @@ def logs(
 
 @commands.command(rich_help_panel=PANEL)
 def watch(
-    build: BuildName, as_json: AsJson = False, url: Url = DEFAULT_URL, token_file: TokenFile = None
+    build: BuildName,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+    url: Url = DEFAULT_URL,
+    token_file: TokenFile = None,
 ) -> None:
     """Wait for a build. Exits with 0 if it succeeded, 1 if it failed, 3 for an error, 4 if it was stopped."""
     from dgl_bot.cli.remote import following
 
     with connected(url, token_file, build, NO_RESULT) as client:
-        raise typer.Exit(following.watch(client, build_path(client, build), as_json))
+        raise typer.Exit(following.watch(client, build_path(client, build), as_json, timeout))
+
+
+@commands.command(rich_help_panel=PANEL)
+def artifacts(
+    build: BuildName,
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="An empty or new folder.")] = Path(
+        "artifacts"
+    ),
+    stage: Annotated[str | None, typer.Option(help="Only this stage's, without a folder of its own.")] = None,
+    url: Url = DEFAULT_URL,
+    token_file: TokenFile = None,
+) -> None:
+    """Download a build's artifacts, into a folder for each stage."""
+    from dgl_bot.cli.remote.artifacts import download
+    from dgl_bot.cli.terminal import say
+    from dgl_bot.text.units import count
+
+    with failing_on(), connected(url, token_file, build) as client:
+        for name, target, files in download(client, build_path(client, build), stage, folder):
+            say(f"{name}: {count(files, 'file')} in {target}")
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -109,7 +143,7 @@ def runners(as_json: AsJson = False, url: Url = DEFAULT_URL, token_file: TokenFi
 
 @commands.command(rich_help_panel=PANEL)
 def queue(
-    repo: Annotated[str | None, typer.Option(help="As owner/name.")] = None,
+    repo: Annotated[list[str] | None, typer.Option(help="As owner/name.")] = None,
     as_json: AsJson = False,
     url: Url = DEFAULT_URL,
     token_file: TokenFile = None,

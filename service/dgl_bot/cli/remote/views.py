@@ -56,7 +56,14 @@ def builds(found: Sequence[Json]) -> None:
 def heading(client: Client, build: Json) -> None:
     say(f"{name(build)} (id {build['id']}), commit {build['sha'][:10]}: {build['summary']}")
     if build["message"]:
-        say(build["message"])
+        say(
+            build["message"]
+            + (
+                f" See the build with id {build['superseded_by_id']}."
+                if build.get("superseded_by_id")
+                else ""
+            )
+        )
     say(f"{client.url}/builds/{build['id']}" + (f"?key={client.key}" if client.key else ""))
 
 

@@ -7,10 +7,12 @@ from dgl_bot.store.models.benchmarks import BenchmarkRecord, InterimVerdict, Sam
 from dgl_bot.store.models.builds import (
     BASE_SUFFIX,
     MAX_ATTEMPTS,
+    NOT_CALLED_FOR,
     UNFINISHED,
     Attempt,
     AttemptStatus,
     Build,
+    BuildEvent,
     BuildStatus,
     HandledCommand,
     Job,
@@ -40,6 +42,7 @@ from dgl_bot.store.models.table import Table
 __all__ = [
     "BASE_SUFFIX",
     "MAX_ATTEMPTS",
+    "NOT_CALLED_FOR",
     "UNFINISHED",
     "Acceptance",
     "Announcement",
@@ -48,6 +51,7 @@ __all__ = [
     "BenchmarkRecord",
     "Bisection",
     "Build",
+    "BuildEvent",
     "BuildKind",
     "BuildStatus",
     "CaseRecord",

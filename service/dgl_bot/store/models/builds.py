@@ -2,14 +2,14 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, UniqueConstraint, select
+from sqlalchemy.orm import Mapped, mapped_column, object_session, relationship
 
 from dgl_bot.store.kinds import KINDS, BuildKind, Traits
 from dgl_bot.store.models.access import Runner
 from dgl_bot.store.models.table import Table
 from dgl_bot.store.types import partial_index
-from dgl_runner.protocol import IMAGES, OFFLINE, Side
+from dgl_runner.protocol import IMAGES, OFFLINE, PYTHON, Side
 
 BuildStatus = Literal["queued", "running", "succeeded", "failed", "overrun", "cancelled", "error"]
 JobStatus = Literal["waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "error"]
@@ -36,10 +36,16 @@ Reason = Literal[
     "optional",
     "reused",
     "fail_fast",
+    "when",
+    "label",
+    "no_artifacts",
 ]
+BuildEvent = Literal["pull_request", "push", "tag", "schedule", "manual"]
 AttemptStatus = Literal["running", "reported", "stopped", "lost"]
 
 UNFINISHED = ("waiting", "queued", "running")
+NOT_CALLED_FOR = ("optional", "paths", "when", "label", "no_artifacts")
+"""The reasons of a stage that was skipped although nothing went wrong."""
 MAX_ATTEMPTS = 3
 BASE_SUFFIX = " (base)"
 """Ends the name of the job that runs a suite of tests on the base."""
@@ -57,6 +63,10 @@ class Repository(Table):
     polled_at: Mapped[float | None]
     tip: Mapped[str | None]
     """The default branch at the last poll."""
+    ref_patterns: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """The `branches` and `tags` of its pipeline file, as `heads` and `tags`."""
+    seen_refs: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
+    """The commit of each that those matched at the last poll, as `heads/NAME` or `tags/NAME`."""
     last_build_number: Mapped[int] = mapped_column(default=0)
 
 
@@ -86,7 +96,7 @@ class Pull(Table):
     labels: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
     """In lower case. None until they are first seen."""
     runs_due: Mapped[bool] = mapped_column(default=False)
-    """Something has happened that may call for the run of a suite with `pull_requests`."""
+    """Something has happened that may call for a stage with a `label`, or a suite with `pull_requests`."""
     suites_started: Mapped[list[str]] = mapped_column(default=list)
     """Those of them that have been started for this head and base."""
     greeted: Mapped[bool] = mapped_column(default=False)
@@ -122,7 +132,8 @@ class Build(Table):
 
     repo: Mapped[str]
     pull_id: Mapped[int | None] = mapped_column(ForeignKey("pulls.id"))
-    """None for a build of the default branch."""
+    """None for a build of the branch or tag `base_ref`."""
+    event: Mapped[BuildEvent] = mapped_column(default="pull_request")
     number: Mapped[int]
     kind: Mapped[BuildKind]
     status: Mapped[BuildStatus] = mapped_column(index=True)
@@ -170,6 +181,17 @@ class Build(Table):
         return KINDS[self.kind]
 
     @property
+    def is_of_default_branch(self) -> bool:
+        """Builds from before others could be built do not name it."""
+        return self.pull is None and self.event != "tag" and self.default_branch in (None, self.base_ref)
+
+    @property
+    def successor(self) -> "Build | None":
+        session = object_session(self)
+        later = select(Build).filter_by(pull_id=self.pull_id, number=self.superseded_by)
+        return session.scalar(later) if session and self.superseded_by else None
+
+    @property
     def stages(self) -> list["Job"]:
         """Its jobs, without the steps of a search."""
         return self.jobs[:1] if self.traits.has_steps else self.jobs
@@ -206,7 +228,13 @@ class Job(Table):
     name: Mapped[str]
     needs: Mapped[list[str]] = mapped_column(default=list)
     labels: Mapped[list[str]]
+    group: Mapped[str | None]
+    """The stage of whose matrix it is a cell."""
     optional: Mapped[bool] = mapped_column(default=False)
+    always: Mapped[bool] = mapped_column(default=False)
+    allow_failure: Mapped[bool] = mapped_column(default=False)
+    label: Mapped[str | None]
+    """The one that a pull request must have."""
     side: Mapped[Side] = mapped_column(default="head")
     """A job on the base only informs: its failure is not the build's."""
     commit: Mapped[str]
@@ -244,6 +272,25 @@ class Job(Table):
     build: Mapped[Build] = relationship(back_populates="jobs")
     attempts: Mapped[list["Attempt"]] = relationship(back_populates="job", order_by="Attempt.id")
     reused: Mapped["Job | None"] = relationship(remote_side="Job.id")
+
+    def skip(self, reason: Reason, message: str) -> None:
+        """Before its build starts."""
+        self.status, self.reason, self.message = "skipped", reason, message
+
+    @property
+    def has_failed_its_build(self) -> bool:
+        return self.status in ("failed", "error") and not self.allow_failure
+
+    @property
+    def gpus(self) -> int:
+        """How many it must have."""
+        return self.work.get("gpus") or 0
+
+    @property
+    def pythons(self) -> set[str]:
+        """The capabilities of the versions that the runner itself must have."""
+        own = (each for each in self.work.get("suites", [self.work]) if not each.get("image"))
+        return {PYTHON + each["venv"] for each in own if isinstance(each.get("venv"), str)}
 
     @property
     def executed(self) -> "Job":

@@ -17,8 +17,8 @@ _listed = partial(units.listed, most=3)
 def _users(settings: Settings, pipeline: Pipeline | None) -> dict[tuple[str, ...], dict[str, bool]]:
     """For each set of labels, what asks for it, and whether CI waits for that."""
     users: dict[tuple[str, ...], dict[str, bool]] = defaultdict(dict)
-    for stage in pipeline.stages if pipeline else ():
-        users[tuple(sorted(set(stage.runs_on)))][f"the stage `{stage.name}`"] = not stage.optional
+    for cell in pipeline.cells if pipeline else ():
+        users[tuple(cell.stage.runner_labels)][f"the stage `{cell.name}`"] = not cell.stage.optional
     for name, suite in pipeline.suites.items() if pipeline else ():
         if suite.runs_on:
             users[tuple(sorted(set(suite.runs_on)))][f"the suite `{name}`"] = False

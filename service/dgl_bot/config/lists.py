@@ -1,0 +1,58 @@
+"""The one way in which a key takes several values: as a list, with commas, or with one on each line."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import BeforeValidator
+
+_MOST_ITEMS = 50_000
+_PIECE = re.compile(r"\{[^{}]*\}|\[[^][]*\]|\([^()]*\)|[^,{\[(]+|.")
+
+
+def items(given: Any, in_a_list: str = r",\s") -> Any:
+    """Commas inside brackets do not split. In an item of a real list, only what matches `in_a_list` does."""
+    if isinstance(given, str):
+        return _bounded(_split(given, ","))
+    if not isinstance(given, list) or not all(isinstance(item, str) for item in given):
+        return given
+    return _bounded(part for item in given for part in _split(item, in_a_list))
+
+
+def _bounded(found: Iterator[str]) -> list[str]:
+    listed = [item for item, _ in zip(found, range(_MOST_ITEMS + 1), strict=False)]
+    if len(listed) > _MOST_ITEMS:
+        raise ValueError(f"there are more than {_MOST_ITEMS:,} items")
+    return listed
+
+
+def _split(text: str, separator: str) -> Iterator[str]:
+    lines, splits = text.strip().split("\n"), re.compile(separator)
+    if not text.strip():
+        yield text  # The key itself says what is wrong with that.
+    for line in map(str.strip, lines):
+        if lines[1:]:  # In a block, people write what they would in a list.
+            line = (
+                "" if line.startswith("#") else re.sub(r"""^(['"])(.*)\1$""", r"\2", line.removeprefix("- "))
+            )
+        padded = f"{line} "
+        cuts = [each.start() for each in _PIECE.finditer(line) if splits.match(padded, each.start())]
+        parts = (line[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(line)], strict=True))
+        yield from filter(None, map(str.strip, parts))
+
+
+def _words(given: Any) -> Any:
+    found = items(given, ",")
+    if not isinstance(found, list) or not all(isinstance(item, str) for item in found):
+        return found
+    return _bounded(word for item in found for word in item.split() or [item])
+
+
+def each_to_several(read: Callable[[str], list[str]]) -> Callable[[list[str]], list[str]]:
+    return lambda given: _bounded(result for item in given for result in read(item))
+
+
+Items = BeforeValidator(lambda given: items(given))
+"""For values that may hold spaces."""
+Words = BeforeValidator(_words)
+"""For values that hold neither spaces nor commas, so that either separates them."""
