@@ -139,6 +139,8 @@ class Status(_Wire):
     runner_id: int = Field(ge=0, lt=2**31)
     paused: Message = ""
     """Why it takes no jobs. Until an empty one or a `Hello`, its claims get none, even one that waits."""
+    leaving: bool = False
+    """It stops, and is offline until it calls again."""
 
 
 class Source(_Wire):

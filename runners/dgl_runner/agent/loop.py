@@ -31,6 +31,7 @@ _LONGEST_PAUSE = 10
 _LOOK_INTERVAL = 0.5
 _FAREWELL = 12
 """Seconds that interrupted jobs get to end their processes and tell the service."""
+_LEAVE_TIMEOUT = 2
 _DRAINING = "It is finishing its jobs, and will then stop."
 
 _log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class Runner:
         self._readiness, self._looking = Readiness(host), threading.Lock()
         self._runner_id: int | None = None
         self._signals: list[int] = []
-        self._claiming = True
+        self._claiming, self._is_leaving = True, False
         self._failure: BaseException | None = None
         self._idle_since = time.monotonic()
         self._news, self._room = threading.Event(), threading.Event()
@@ -61,6 +62,12 @@ class Runner:
         gc.freeze()  # so that the collection after each job need not walk all modules
         self._start(self._claim_jobs, client)
         self._start(self._report_pauses, client)
+        try:
+            self._wait_for_the_end(idle_timeout)
+        finally:
+            self._take_leave(client)
+
+    def _wait_for_the_end(self, idle_timeout: float) -> None:
         while self._slots.busy or (self._claiming and not self._signals and not self._failure):
             if self._signals and self._signals != [system.DRAIN_SIGNAL]:
                 self._abandon()
@@ -72,6 +79,12 @@ class Runner:
             self._news.clear()
         if self._failure:
             raise self._failure
+
+    def _take_leave(self, client: RunnerClient) -> None:
+        self._claiming, self._is_leaving = False, True
+        if self._runner_id is not None:
+            with contextlib.suppress(Unavailable, Refused):
+                client.status(protocol.Status(runner_id=self._runner_id, leaving=True), _LEAVE_TIMEOUT)
 
     def _on_signal(self, number: int, _: FrameType | None) -> None:
         if not self._slots.busy:
@@ -156,7 +169,7 @@ class Runner:
     def _report_pauses(self, client: RunnerClient) -> None:
         """Apart from the claims, one of which may be waiting at the service when the disk fills."""
         logged, told, told_at = None, None, 0.0
-        while True:
+        while not self._is_leaving:
             if (reason := self._pause_reason()) != logged and not (reason and logged and reason != _DRAINING):
                 advice = " A second signal abandons them." if reason == _DRAINING else ""
                 _log.info(f"Taking no jobs. {reason}{advice}" if reason else "Taking jobs again.")

@@ -145,8 +145,8 @@ class RunnerClient(_Routes):
         body = self._post("claim", claim, timeout=claim.wait + _TIMEOUT)
         return _parse(protocol.Assignment, body) if body else None
 
-    def status(self, status: protocol.Status) -> None:
-        self._post("status", status)
+    def status(self, status: protocol.Status, timeout: float = _TIMEOUT) -> None:
+        self._post("status", status, timeout)
 
 
 class AttemptClient(_Routes):

@@ -56,8 +56,9 @@ def _explain(session: Session, job: Job) -> Failures:
             )
         )
     session.execute(unmarked.where(_flaky(job.build)).values(mark="flaky"))
-    session.execute(unmarked.values(mark="new"))
-    order = CaseRecord.touched.desc(), CaseRecord.mark != "new", CaseRecord.id
+    if base:  # With nothing to hold them against, none is known to be new.
+        session.execute(unmarked.values(mark="new"))
+    order = CaseRecord.touched.desc(), func.coalesce(CaseRecord.mark, "new") != "new", CaseRecord.id
     by_cause: dict[object, list[CaseRecord]] = {}
     for case in session.scalars(select(CaseRecord).where(is_failing).order_by(*order).limit(_GROUPED)):
         by_cause.setdefault((case.mark, _cause(case.message) or case.id), []).append(case)

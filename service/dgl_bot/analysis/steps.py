@@ -9,6 +9,7 @@ from typing import Literal
 
 from dgl_bot.analysis import change_points
 from dgl_bot.store.models import Point, Series
+from dgl_bot.text.units import Figures
 
 _CHANGES = ("slower", "faster")
 _AROUND = 10
@@ -37,6 +38,9 @@ class ChangePoint:
         if self.confirmed:
             return self.after.ratio
         return self.level_after / self.level_before if self.level_before else None
+
+    def figures(self, unit: str) -> Figures:
+        return Figures(self.level_before, self.level_after, unit, self.ratio)
 
 
 def find(series: Series, points: Sequence[Point]) -> list[ChangePoint]:

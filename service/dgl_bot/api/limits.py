@@ -25,7 +25,7 @@ _CLOSE = {"Connection": "close"}
 _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",  # a signed link must not travel on
-    "cache-control": "private, no-cache",
+    "cache-control": "private, no-store",  # or Back would show it again after signing out
 }
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

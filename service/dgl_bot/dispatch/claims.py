@@ -52,7 +52,7 @@ def claim(bot: Bot, token: Token, request: Claim) -> Assignment | Runner:
             runner = change.session.scalar(_RUNNER, {"id": request.runner_id, "token": token.id})
             if runner is None:
                 raise UnknownRunnerError
-            runner.seen_at = change.now
+            runner.seen_at, runner.has_left = change.now, False
             search = _Search(change, runner, request, [])
             if attempt := change.session.scalar(_REPEATED, {"id": runner.id, "claim": request.claim_id}):
                 attempt.lease_until = change.now + bot.settings.lease

@@ -32,7 +32,7 @@ def welcome(bot: Bot, token: Token, hello: Hello) -> Welcome:
         runner = known or Runner(token_id=token.id, name=hello.name)
         runner.labels, runner.hardware, runner.seen_at = labels, hello.hardware.model_dump(), change.now
         runner.slots, runner.sandbox, runner.paused = hello.slots, hello.sandbox or None, None
-        runner.capabilities = sorted(set(hello.capabilities))
+        runner.capabilities, runner.has_left = sorted(set(hello.capabilities)), False
         change.session.add(runner)
         change.session.flush()
         held = change.session.scalars(
@@ -70,5 +70,5 @@ def note_status(bot: Bot, token: Token, status: Status) -> bool:
             return False
         if runner.paused and not status.paused:
             change.wake.add(queue.JOBS_TOPIC)
-        runner.paused, runner.seen_at = status.paused or None, change.now
+        runner.paused, runner.seen_at, runner.has_left = status.paused or None, change.now, status.leaving
         return True

@@ -112,9 +112,14 @@ def _check_retry(session: Session, old: Build) -> None:
         raise DeclinedError(refusals.nothing_failed(old))
 
 
-def _check_is_last(session: Session, old: Build) -> None:
+def newer_than(session: Session, old: Build) -> Build | None:
+    """The CI build that has taken its place."""
     rivals = last_ci_build(old.pull_id) if old.pull_id else _alike(old)
-    if (last := session.scalar(rivals.limit(1))) and last.id != old.id:
+    return last if (last := session.scalar(rivals.limit(1))) and last.id != old.id else None
+
+
+def _check_is_last(session: Session, old: Build) -> None:
+    if last := newer_than(session, old):
         raise DeclinedError(refusals.not_the_last(old, last))
 
 

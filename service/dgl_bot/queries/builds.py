@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from typing import get_args
@@ -26,6 +26,8 @@ class Filters:
     pull: int | None = None
     branch: str | None = None
     """Builds of this branch itself, and of no pull request."""
+    with_pulls: bool = False
+    """Also those of the pull requests from that branch."""
 
 
 def with_stages() -> Select[Build]:
@@ -44,6 +46,10 @@ def builds(
 
 def _ids(session: Session, repo: str, filters: Filters, before: int | None, limit: int) -> Iterable[int]:
     before = _PAST_EVERY_ID if before is None else before
+    if filters.branch and filters.with_pulls:
+        own = _ids(session, repo, replace(filters, with_pulls=False), before, limit)
+        of_pulls = _among_few(repo, replace(filters, branch=None), before, filters.branch)
+        return [*own, *session.scalars(of_pulls.limit(limit))]
     if filters.sha or filters.pull is not None:
         return session.scalars(_among_few(repo, filters, before).limit(limit))
     query = _among_all(filters.kind, filters.status, bool(filters.branch))
@@ -64,7 +70,7 @@ def _among_all(kind: frozenset[BuildKind], status: frozenset[BuildStatus], of_br
     return select(merged.c.id).order_by(merged.c.id.desc()).limit(bindparam("most"))
 
 
-def _among_few(repo: str, filters: Filters, before: int) -> Select[int]:
+def _among_few(repo: str, filters: Filters, before: int, head: str | None = None) -> Select[int]:
     """A commit or a pull request has few builds. They are found first, or a planner walks a longer index."""
     query = select(Build.id, Build.kind, Build.status, Build.event, Build.base_ref)
     if filters.sha:
@@ -75,6 +81,9 @@ def _among_few(repo: str, filters: Filters, before: int) -> Select[int]:
         query = query.where(
             Build.pull_id == select(Pull.id).filter_by(repo=repo, number=filters.pull).scalar_subquery()
         )
+    if head:
+        is_head = (Pull.head_branch == head) | Pull.head_branch.endswith(f":{head}", autoescape=True)
+        query = query.where(Build.pull_id.in_(select(Pull.id).filter_by(repo=repo).where(is_head)))
     few = query.cte().prefix_with("MATERIALIZED")
     wanted = {"kind": filters.kind, "status": filters.status, "base_ref": filters.branch and [filters.branch]}
     found = select(few.c.id).where(

@@ -10,7 +10,8 @@ _MOST_NAMED = 20
 
 
 def _sized(row: BenchmarkRecord) -> str:
-    return f"{md.code(row.name)} ({units.change(row.ratio)})" if row.ratio else md.code(row.name)
+    size = md.figure(units.change(row))
+    return f"{md.code(row.name)} ({size})" if size else md.code(row.name)
 
 
 def _builds(builds: Sequence[Build]) -> str:

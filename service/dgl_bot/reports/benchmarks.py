@@ -13,11 +13,11 @@ from dgl_bot.reports.ranking import rank
 from dgl_bot.store.models import BenchmarkRecord
 from dgl_bot.text import units
 from dgl_runner.protocol import COMPARED, BenchmarkResult, Verdict
-from dgl_runner.text import clip
 
 Row = TypeVar("Row", BenchmarkRecord, BenchmarkResult)
 
-HEADER = ("Benchmark", "Base", "Head", "Change", "Interval", "Verdict")
+HEADER = ("Verdict", "Change", "Benchmark", "Base", "Head", "Interval")
+"""A narrow screen cuts off the last columns."""
 _NOTABLE = ("slower", "failed", "faster")
 _MAX_ROWS = 50
 _MAX_MESSAGES = 5
@@ -63,8 +63,8 @@ def cells(row: Row) -> tuple[str, ...]:
     """Plain text, in the order of `HEADER`."""
     base, head = units.quantity(row.base, row.unit), units.quantity(row.head, row.unit)
     is_inverted = row.higher_is_better and row.verdict in ("slower", "faster")
-    change = f"{units.change(row.ratio)} {'(higher is better)' if is_inverted else ''}".strip()
-    return row.name, base, head, change, units.interval(row.low, row.high), row.verdict
+    change = f"{units.change(row)} {'(higher is better)' if is_inverted else ''}".strip()
+    return row.verdict, change, row.name, base, head, units.interval(row)
 
 
 def _reasons(rows: Sequence[Row]) -> Iterator[tuple[str, list[str], str]]:
@@ -138,15 +138,9 @@ def in_comment(rows: Sequence[BenchmarkRecord], tree: str | None, with_profiles:
 
 def table(rows: Sequence[BenchmarkRecord]) -> str:
     def marked_up(row: BenchmarkRecord) -> list[str]:
-        name, base, head, change, interval, verdict = cells(row)
-        values = (md.text(clip(value, 40)) for value in (base, head))
-        return [
-            md.code(name),
-            *values,
-            change,
-            interval,
-            f"**{verdict}**" if verdict in _NOTABLE else verdict,
-        ]
+        verdict, change, name, *figures = cells(row)
+        change, *figures = (md.figure(each) for each in (change, *figures))
+        return [f"**{verdict}**" if verdict in _NOTABLE else verdict, change, md.code(name), *figures]
 
     more = f"\n\nThe report has {len(rows) - _MAX_ROWS:,} more." if rows[_MAX_ROWS:] else ""
     return md.table(HEADER, map(marked_up, rows[:_MAX_ROWS])) + more

@@ -96,16 +96,16 @@ def in_comment(
             yield f"The steps pointed to `{job.commit[:10]}`, but it is no slower than its parent."
     steps = [
         (
-            _named(bisection, job.base_commit),
-            units.change(results[job.id].ratio) if job.id in results else "",
             MARKS[bisection.marks[job.base_commit]],
+            md.figure(units.change(results[job.id])) if job.id in results else "",
+            _named(bisection, job.base_commit),
         )
         for job in build.jobs
         if job.base_commit and not job.is_confirmation and job.base_commit in bisection.marks
     ]
     if steps:
         summary = f"{units.count(len(steps), 'step')} through {units.count(len(bisection.commits), 'commit')}"
-        yield md.folded(summary, md.table(("Commit", "The head against it", "Found"), steps))
+        yield md.folded(summary, md.table(("Found", "The head against it", "Commit"), steps))
 
 
 def _named(bisection: Bisection, sha: str) -> str:
@@ -120,7 +120,7 @@ def suspects(bisection: Bisection, cause: Cause) -> str:
 
 def _confirmation(found: BenchmarkRecord | None) -> str:
     if found and found.verdict == "slower":
-        size = f": {units.change(found.ratio)} ({units.interval(found.low, found.high)})" * bool(found.ratio)
-        return f"A comparison with its parent confirms it{size}."
+        size, bounds = md.figure(units.change(found)), md.figure(units.interval(found))
+        return f"A comparison with its parent confirms it{size and f': {size}'}{bounds and f' ({bounds})'}."
     verdict = "was inconclusive" if found and found.verdict == "inconclusive" else "could not be made"
     return f"This rests on the steps alone: a comparison with its parent {verdict}."

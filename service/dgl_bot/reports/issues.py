@@ -22,8 +22,8 @@ def hardware_by_name(found: Mapping[str, Any]) -> dict[str, str]:
     return {_SYSTEM: found["os"], _MEMORY: memory, _DRIVER: found.get("gpu_driver") or ""}
 
 
-def _title(names: Sequence[str], ratio: float | None, since: str) -> str:
-    size = f" ({units.change(ratio)})" if ratio else ""
+def _title(names: Sequence[str], worst: units.Compared, since: str) -> str:
+    size = f" ({change})" if (change := clip(units.change(worst), 30)) else ""
     others = f" and {len(names) - 1:,} more" if names[1:] else ""
     return f"Slowdown of {clip(names[0], 100)}{size}{others} since {clip(since, 80)}"
 
@@ -65,7 +65,7 @@ def of_commits(
         f"The slowdown showed in {_link(run, links)}, and {_link(build, links)} searched for its cause.",
     ]
     since = "..".join(dict.fromkeys((commits[0][:10], commits[-1][:10])))
-    return _title([row.name for row in rows], rows[0].ratio, since), md.paragraphs(parts)
+    return _title([row.name for row in rows], rows[0], since), md.paragraphs(parts)
 
 
 def of_machine(
@@ -78,7 +78,8 @@ def of_machine(
         levels = (
             md.text(units.quantity(level, series.unit)) for level in (step.level_before, step.level_after)
         )
-        return [md.code(series.name), *levels, units.change(step.ratio), f"`{step.after.commit[:10]}`"]
+        change = md.figure(units.change(step.figures(series.unit)))
+        return [md.code(series.name), *levels, change, f"`{step.after.commit[:10]}`"]
 
     changed = [
         [
@@ -102,7 +103,9 @@ def of_machine(
         "`dgl-bot compare --python NEW --base-python OLD` compares two environments.",
     ]
     since = f"a change of {units.listed((name for name, _, _ in changes), 3)}"
-    return _title([series.name for series, _ in slower], slower[0][1].ratio, since), md.paragraphs(parts)
+    return _title(
+        [series.name for series, _ in slower], slower[0][1].figures(slower[0][0].unit), since
+    ), md.paragraphs(parts)
 
 
 def undone(gone: Sequence[Point], left: Sequence[Point], run: Build, links: Links) -> str:

@@ -27,6 +27,11 @@ def text(given: str) -> str:
     return _LINKING.sub(rf"\g<0>{_JOINER}", _SPECIAL.sub(r"\\\g<0>", _one_line(given)))
 
 
+def figure(given: str) -> str:
+    """A value or a change, whose unit is somebody's text. Not for the start of a line."""
+    return text(f" {clip(given, 60)}")[1:]
+
+
 def code(given: str, limit: int = 200) -> str:
     content = clip(_one_line(given).strip(), limit) or " "
     ticks, padding = _ticks(content, 1), " " if "`" in content else ""

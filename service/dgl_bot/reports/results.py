@@ -14,6 +14,7 @@ from dgl_bot.text import units
 from dgl_runner.text import clip
 
 MARKS: dict[Mark | None, str] = {"new": "new", "fails_on_base": "also fails on the base", "flaky": "flaky"}
+NO_BASE = "There are no test results of the base to hold them against."
 _CAUSES_WITH_MESSAGE = 10
 _CAUSES_NAMED = 40
 _MAX_STAGE_ROWS = 60
@@ -128,9 +129,7 @@ def _trouble(job: Job, failures: Failures | None, links: Places) -> Iterator[str
             yield md.block(job.excerpt)
         return
     failed = sum(failures.counts.values())
-    # With nothing to hold them against, none is known to be new.
-    known = {mark: words for mark, words in MARKS.items() if failures.base or mark != "new"}
-    marks = ", ".join(f"{failures.counts[m]:,} {words}" for m, words in known.items() if m in failures.counts)
+    marks = ", ".join(f"{failures.counts[m]:,} {words}" for m, words in MARKS.items() if m in failures.counts)
     tests = units.count(sum(job.test_counts.values()), "test")
     summary = f"{title}: {failed:,} of {tests} failed{f' ({marks})' if marks else ''}."
     yield " ".join(
@@ -138,19 +137,17 @@ def _trouble(job: Job, failures: Failures | None, links: Places) -> Iterator[str
     )
     told, rest = failures.by_cause[:_CAUSES_WITH_MESSAGE], failures.by_cause[_CAUSES_WITH_MESSAGE:]
     for alike in told:
-        yield _cause_line(alike, known) + (
-            f"\n\n{md.block(alike[0].message, 800)}" if alike[0].message else ""
-        )
+        yield _cause_line(alike) + (f"\n\n{md.block(alike[0].message, 800)}" if alike[0].message else "")
     if untold := failed - sum(map(len, told)):
-        lines = [f"- {_cause_line(alike, known)}" for alike in rest[:_CAUSES_NAMED]]
+        lines = [f"- {_cause_line(alike)}" for alike in rest[:_CAUSES_NAMED]]
         if unlisted := untold - sum(map(len, rest[:_CAUSES_NAMED])):
             lines.append(f"- and {unlisted:,} more in the report")
         yield md.folded(f"{untold:,} more", "\n".join(lines))
 
 
-def _cause_line(alike: Sequence[CaseRecord], marks: Mapping[Mark | None, str]) -> str:
+def _cause_line(alike: Sequence[CaseRecord]) -> str:
     first, others = alike[0], [case_name(case) for case in alike[1:]]
-    line = md.code(case_name(first)) + (f": *{marks[first.mark]}*" if first.mark in marks else "")
+    line = md.code(case_name(first)) + (f": *{MARKS[first.mark]}*" if first.mark in MARKS else "")
     if first.touched:
         line += " (in a changed file)"
     return line + (f". The same error in {len(others):,} more: {md.codes(others, 3)}" if others else "")
@@ -158,9 +155,7 @@ def _cause_line(alike: Sequence[CaseRecord], marks: Mapping[Mark | None, str]) -
 
 def _base_note(job: Job, failures: Failures) -> str:
     if failures.base is None:
-        return (
-            "There are no test results of the base to hold them against." if "new" in failures.counts else ""
-        )
+        return NO_BASE if None in failures.counts else ""
     if failures.base.commit != job.build.base_sha:
         return f"The latest test results of the base are from `{failures.base.commit[:10]}`."
     return ""

@@ -24,11 +24,12 @@ _STANDING = select(Runner).join(Token).filter_by(job_id=None, revoked_at=None)
 
 
 def is_online(runner: Runner, now: float) -> bool:
-    return now - runner.seen_at < _SILENCE_UNTIL_OFFLINE
+    return not runner.has_left and now - runner.seen_at < _SILENCE_UNTIL_OFFLINE
 
 
 def online_runners(session: Session, now: float) -> list[Runner]:
-    return list(session.scalars(_STANDING.where(Runner.seen_at > now - _SILENCE_UNTIL_OFFLINE)))
+    is_heard = Runner.seen_at > now - _SILENCE_UNTIL_OFFLINE
+    return list(session.scalars(_STANDING.where(is_heard, ~Runner.has_left)))
 
 
 def expected_runners(bot: Bot, session: Session, now: float) -> list[Runner]:

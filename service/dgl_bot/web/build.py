@@ -7,8 +7,10 @@ from sqlalchemy import func, select
 
 from dgl_bot.analysis.failures import FAILING
 from dgl_bot.api.access import Id
+from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import actions
 from dgl_bot.builds.bisection import followed_results, search_of
+from dgl_bot.handlers import requests
 from dgl_bot.queries import runners
 from dgl_bot.reports.stage_groups import grouped
 from dgl_bot.store.models import UNFINISHED, CaseRecord
@@ -18,7 +20,7 @@ from dgl_bot.web.forms import TheSender
 from dgl_bot.web.frame import build_page
 from dgl_bot.web.inputs import Blank, PageNumber, Text, with_words
 from dgl_bot.web.rendering import PageRoute, TheView, see
-from dgl_runner.protocol import Outcome
+from dgl_runner.protocol import COMPARED, Outcome
 
 router = APIRouter(route_class=PageRoute)
 _MAX_FAILURES = 30
@@ -33,7 +35,10 @@ def summary_page(view: TheView, build_id: Id) -> Response:
         head = [job for job in build.jobs if job.side == "head"]
         failing = {job.executed.id: job for job in head if job.test_counts.keys() & FAILING}
         query = select(CaseRecord).where(CaseRecord.job_id.in_(failing), CaseRecord.outcome.in_(FAILING))
+        # A bisection's steps may fail, and it tells of them itself.
+        ended_badly = [job for job in build.stages if job.status in ("failed", "error")]
         bisection = search_of(session, build) if build.traits.has_steps else None
+        followed = followed_results(session, bisection, build) if bisection else {}
         waits = runners.of_build(view.bot, session, build) if build.status in UNFINISHED else []
         return build_page(
             view,
@@ -43,14 +48,14 @@ def summary_page(view: TheView, build_id: Id) -> Response:
             stages=failing,
             failures=session.scalars(query.order_by(*_NEW_FIRST).limit(_MAX_FAILURES)).all(),
             failure_count=sum(job.test_counts.get(o, 0) for job in failing.values() for o in FAILING),
-            troubled=[j for j in head if j.status in ("failed", "error") and j.executed.id not in failing],
+            troubled=[j for j in ended_badly if j.side == "head" and j.executed.id not in failing],
             comparison=Comparison.read(session, build),
             groups=(groups := grouped(build.jobs)),
             graph=graph.lay_out(groups),
             node=(graph.NODE_WIDTH, graph.NODE_HEIGHT),
             waits={wait.job.id: wait for wait in waits},
             bisection=bisection,
-            followed=followed_results(session, bisection, build) if bisection else {},
+            followed={job_id: row for job_id, row in followed.items() if row.verdict in COMPARED},
         )
 
 
@@ -94,10 +99,24 @@ def tests_page(
 
 @router.post("/builds/{build_id}/cancel")
 def cancel(view: TheSender, build_id: Id) -> Response:
-    actions.cancel_build(view.caller, build_id)
+    try:
+        actions.cancel_build(view.caller, build_id)
+    except ApiError as error:
+        if error.code != "finished":  # as after a second click; its page says how it ended
+            raise
     return see(view.url(f"/builds/{build_id}"))
 
 
 @router.post("/builds/{build_id}/retry")
 def retry(view: TheSender, build_id: Id) -> Response:
-    return see(view.url(f"/builds/{actions.retry_build(view.caller, build_id).id}"))
+    try:
+        return see(view.url(f"/builds/{actions.retry_build(view.caller, build_id).id}"))
+    except ApiError as error:
+        if error.code != "declined":
+            raise
+        with view.bot.db.read() as session:
+            old = view.caller.build(session, build_id)
+            newer = requests.newer_than(session, old) if old.kind == "ci" else None
+        if not newer or newer.sha != old.sha:
+            raise
+        return see(view.url(f"/builds/{newer.id}"))  # as after a second click

@@ -18,7 +18,7 @@ from dgl_bot.web import plots
 from dgl_bot.web.frame import build_page, is_compared
 from dgl_bot.web.inputs import Blank, PageNumber, Text
 from dgl_bot.web.rendering import PageRoute, TheView
-from dgl_runner.protocol import Verdict
+from dgl_runner.protocol import COMPARED, Verdict
 
 router = APIRouter(route_class=PageRoute)
 _PAGE = 100
@@ -124,8 +124,18 @@ def samples_plot(measured: Sequence[SampleRecord]) -> _Samples | None:
 def benchmark_page(view: TheView, build_id: Id, benchmark_id: Id) -> Response:
     with view.bot.db.read() as session:
         build, row = view.caller.build(session, build_id), session.get(BenchmarkRecord, benchmark_id)
-        if row is None or row.job_id not in {job.id for job in build.jobs}:
+        jobs = {job.id: job for job in build.jobs}
+        if row is None or row.job_id not in jobs:
             raise ApiError(404, "not_found", "This build has no such benchmark.")
         series = session.scalar(select(Series.id).filter_by(repo=build.repo, name=row.name).limit(1))
-        values = {"row": row, "samples": samples_plot(row.samples), "has_history": series is not None}
-        return build_page(view, session, build, "benchmark.html", **values)
+        return build_page(
+            view,
+            session,
+            build,
+            "benchmark.html",
+            row=row,
+            samples=samples_plot(row.samples),
+            has_history=series is not None,
+            step=jobs[row.job_id] if jobs[row.job_id].base_commit else None,
+            is_compared=row.verdict in COMPARED,
+        )

@@ -7,18 +7,21 @@ from fastapi import APIRouter, Response
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from dgl_bot.analysis import steps
+from dgl_bot.analysis import standing, steps
 from dgl_bot.analysis.series import MAX_POINTS, MAX_POINTS_ALONE, points_of
 from dgl_bot.analysis.steps import ChangePoint
 from dgl_bot.api.access import Id
 from dgl_bot.api.rest.history import named_series
+from dgl_bot.queries.history import Coverage, span_of
 from dgl_bot.store.models import Point, Series
+from dgl_bot.text.units import Figures
 from dgl_bot.web import plots
 from dgl_bot.web.inputs import PageNumber, Text, with_words
 from dgl_bot.web.rendering import PageRoute, TheView
 
 router = APIRouter(route_class=PageRoute)
 _PAGE = 25
+_MOST_SPANS = 25
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,12 @@ class _Course:
     def read(cls, session: Session, series: Series, most: int = MAX_POINTS) -> "_Course":
         points = points_of(session, series, most)
         return cls(series, points, steps.find(series, points))
+
+    def overall(self) -> ChangePoint | None:
+        return standing.overall(self.series, self.changes)
+
+    def jump(self) -> Figures | None:
+        return standing.jump(self.series, self.points, self.changes)
 
     def axis(self) -> plots.Axis:
         return plots.value_axis([point.value for point in self.points], least=0.2)
@@ -69,6 +78,7 @@ def benchmarks_page(view: TheView, repo: Text = "", q: Text = "", page: PageNumb
             "benchmarks.html",
             repo=name,
             q=q,
+            coverage=Coverage.read(session, view.bot.mirrors[name], name),
             courses=[_Course.read(session, series) for series in found],
             total=session.scalar(select(func.count()).where(*wanted)),
             page=page,
@@ -84,6 +94,14 @@ def series_page(view: TheView, owner: str, repo: str, series_id: Id, page: PageN
             _Course.read(session, series, MAX_POINTS_ALONE),
             points_of(session, series, _PAGE, dropped=True),
         )
+        mirror = view.bot.mirrors[series.repo]
         return view.page(
-            "series.html", repo=series.repo, course=course, dropped=dropped, page=page, size=_PAGE
+            "series.html",
+            repo=series.repo,
+            course=course,
+            coverage=Coverage.read(session, mirror, series.repo),
+            spans={change.after.id: span_of(mirror, change) for change in course.changes[-_MOST_SPANS:]},
+            dropped=dropped,
+            page=page,
+            size=_PAGE,
         )

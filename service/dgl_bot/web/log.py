@@ -9,9 +9,10 @@ from sqlalchemy.orm import Session
 
 from dgl_bot.api import stages
 from dgl_bot.api.access import Id
+from dgl_bot.queries import runners
 from dgl_bot.store.blobs.base import Blobs
 from dgl_bot.store.logs import lines as log_lines
-from dgl_bot.store.models import Attempt, Build, Job
+from dgl_bot.store.models import UNFINISHED, Attempt, Build, Job
 from dgl_bot.web import terminal
 from dgl_bot.web.frame import build_page
 from dgl_bot.web.inputs import Number, Text
@@ -34,6 +35,10 @@ class _Window:
     """Each with its kind."""
     is_at_end: bool = True
 
+    @property
+    def last(self) -> int:
+        return self.first + len(self.lines) - 1
+
 
 def _kind(line: bytes) -> str:
     return "command" if line.startswith(b"$ ") else "note" if line.startswith(PREFIX.encode()) else ""
@@ -47,6 +52,10 @@ def _window(session: Session, blobs: Blobs, attempt: Attempt, start: int | None)
     lines = log_lines.read(session, blobs, attempt, first - lead_in, first + WINDOW)
     shown = list(zip(map(_kind, lines), terminal.render(lines), strict=True))[lead_in:]
     return _Window(first, shown[:WINDOW], len(shown) <= WINDOW)
+
+
+def _start_for(attempt: Attempt, line: int | None) -> int | None:
+    return max(1, line - WINDOW // 4) if line and line <= attempt.log_lines + 1 else None
 
 
 def _shown_first(build: Build) -> Job | None:
@@ -71,10 +80,11 @@ def log_page(
         job = stages.named(build, stage) if stage else _shown_first(build)
         number, shown = stages.numbered(job, attempt) if job else (1, None)
         window, matches, more = _Window(), None, None
+        waits = runners.of_build(view.bot, session, build) if job and job.status in UNFINISHED else []
         if shown and words:
             matches, more = log_lines.search(session, blobs, shown, words, start or 1, _MAX_MATCHES)
         elif shown:
-            window = _window(session, blobs, shown, start or (line and max(1, line - WINDOW // 4)))
+            window = _window(session, blobs, shown, start or _start_for(shown, line))
         return build_page(
             view,
             session,
@@ -83,7 +93,9 @@ def log_page(
             job=job,
             attempts=job.executed.attempts if job else [],
             number=number,
-            is_pinned=bool(attempt),
+            is_pinned=bool(attempt or (line and shown)),  # a later attempt has other lines
+            wait=next((wait for wait in waits if wait.job is job), None),
+            missing=line if line and not words and window.is_at_end and line > window.last else None,
             window=window,
             size=WINDOW,
             marked=range(line, max(line, to or 0) + 1) if line else range(0),

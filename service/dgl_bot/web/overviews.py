@@ -33,6 +33,7 @@ def builds_page(
         kind=frozenset([kind] if kind else ()),
         pull=pull,
         branch=branch.strip() or None,
+        with_pulls=True,
     )
     with view.bot.db.read() as session:
         found = builds.builds(session, view.caller.readable(repo), filters, before, _PAGE + 1)
@@ -43,7 +44,7 @@ def builds_page(
             status=status,
             kind=kind,
             statuses=get_args(BuildStatus),
-            is_filtered=filters != builds.Filters() or before,
+            is_filtered=filters != builds.Filters(with_pulls=True) or before,
             builds=found[:_PAGE],
             older=found[_PAGE - 1].id if found[_PAGE:] else None,
         )

@@ -34,10 +34,21 @@ class Axis:
         return round(100 - self(value), 2)
 
 
+def ratios(row: BenchmarkRecord) -> list[float | None]:
+    """Its ratio and its interval's ends, as they are drawn: a rise lies above 1."""
+    return [
+        None if each is None else units.upright(each, row.base) for each in (row.ratio, row.low, row.high)
+    ]
+
+
+def by_ratio(rows: Iterable[BenchmarkRecord]) -> list[BenchmarkRecord]:
+    """Those that have one."""
+    return sorted((row for row in rows if row.ratio is not None), key=lambda row: ratios(row)[0] or 0)
+
+
 def ratio_axis(rows: Iterable[BenchmarkRecord]) -> Axis:
     """Shows a change of 3% and a tenfold one side by side."""
-    ratios = (ratio for row in rows for ratio in (row.low, row.ratio, row.high))
-    known = [*_LEAST_RATIOS, *(ratio for ratio in ratios if ratio is not None)]
+    known = [*_LEAST_RATIOS, *(ratio for row in rows for ratio in ratios(row) if ratio is not None)]
     low, high = max(min(known), 1 / _MOST_RATIO), min(max(known), _MOST_RATIO)
     return Axis(low, high, lambda ratio: math.asinh(math.log(ratio) / _KNEE))
 
@@ -48,7 +59,7 @@ def ratio_ticks(axis: Axis, gap: float) -> list[tuple[float, str]]:
     for ratio in _ROUND_RATIOS:
         if axis.low <= ratio <= axis.high and all(abs(axis(ratio) - axis(other)) >= gap for other in chosen):
             chosen.append(ratio)
-    return [(r, "0" if r == 1 else f"{r:g}\u00d7" if r >= 2 else f"{r - 1:+.0%}") for r in sorted(chosen)]
+    return [(ratio, "0" if ratio == 1 else units.percent(ratio, 0)) for ratio in sorted(chosen)]
 
 
 def value_axis(values: Sequence[float], least: float = 0.02) -> Axis:
@@ -60,13 +71,14 @@ def value_axis(values: Sequence[float], least: float = 0.02) -> Axis:
 
 
 def value_ticks(axis: Axis, unit: str) -> list[tuple[float, str]]:
+    """A unit's own name may be long, so it is left to the caption."""
     rough = (axis.high - axis.low) / 5
     power = 10 ** math.floor(math.log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= rough)
     values = [count * step for count in range(math.ceil(axis.low / step), math.floor(axis.high / step) + 1)]
     # Labels have three digits; a tick that needs more would carry a wrong one.
     exact = [value for value in values if math.isclose(value, float(f"{value:.3g}"))]
-    return [(value, units.quantity(value, unit)) for value in exact]
+    return [(value, units.quantity(value, "" if units.own_name(unit) else unit)) for value in exact]
 
 
 def spread(index: float, count: int) -> float:
@@ -84,8 +96,9 @@ def intervals(rows: Sequence[BenchmarkRecord], axis: Axis) -> dict[str, tuple[st
     paths: dict[str, tuple[list[str], list[tuple[float, float]]]] = {}
     for index, row in enumerate(rows):
         x, (ranges, points) = spread(index, len(rows)), paths.setdefault(row.verdict, ([], []))
-        if row.low is not None and row.high is not None:
-            ranges.append(f"M{x} {axis.down(row.low)}V{axis.down(row.high)}")
-        if row.ratio is not None:
-            points.append((x, axis.down(row.ratio)))
+        ratio, low, high = ratios(row)
+        if low is not None and high is not None:
+            ranges.append(f"M{x} {axis.down(low)}V{axis.down(high)}")
+        if ratio is not None:
+            points.append((x, axis.down(ratio)))
     return {verdict: ("".join(ranges), dots(points)) for verdict, (ranges, points) in paths.items()}

@@ -2,16 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Form, Response
 from markupsafe import Markup
 from pydantic import ValidationError
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from dgl_bot.api.access import Id
-from dgl_bot.api.errors import ApiError, invalid
+from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import local_forge
 from dgl_bot.commands.parser import MAX_COMMENT_CHARS
 from dgl_bot.forges.local import LocalForge
@@ -22,8 +23,8 @@ from dgl_bot.messages import outbox
 from dgl_bot.queries import builds as listing
 from dgl_bot.store.models import LocalComment, LocalPull
 from dgl_bot.web import comments
-from dgl_bot.web.forms import Field, TheSender
-from dgl_bot.web.inputs import Number, Text
+from dgl_bot.web.forms import NOT_SENT, TheWriter
+from dgl_bot.web.inputs import Number, Text, complaint
 from dgl_bot.web.rendering import PageRoute, TheView, View, see
 
 router = APIRouter(route_class=PageRoute)
@@ -49,7 +50,8 @@ def _pulls_page(
     state: _State = "open",
     before: int | None = None,
     draft: dict[str, str] | None = None,
-    problem: ApiError | None = None,
+    status: int = 200,
+    problem: str = "",
 ) -> Response:
     forge, branches = view.bot.forges[repo], []
     if can_open := isinstance(forge, LocalForge) and view.caller.is_admin(repo):
@@ -60,7 +62,7 @@ def _pulls_page(
         found = listing.pulls(session, repo, is_open=is_open, before=before, limit=_PAGE + 1)
         return view.page(
             "pulls.html",
-            problem.status_code if problem else 200,
+            status,
             repo=repo,
             state=state,
             pulls=found[:_PAGE],
@@ -73,19 +75,26 @@ def _pulls_page(
 
 
 @router.post("/repos/{owner}/{repo}/pulls")
-def open_pull(
-    view: TheSender, owner: str, repo: str, head: Field = "", base: Field = "", title: Field = ""
-) -> Response:
+def open_pull(writer: TheWriter, owner: str, repo: str) -> Response:
+    view, draft = writer.view, writer.draft
+    if not view.caller.token:
+        return writer.sign_in_page()
     name = view.caller.repo(owner, repo)
-    draft = {"head": head.strip(), "base": base.strip(), "title": title.strip()}
+    refuse = partial(_pulls_page, view, name, draft=draft)
+    if not writer.is_proven:
+        return refuse(status=403, problem=NOT_SENT)
     try:
-        pull = local_forge.open_pull(view.bot, view.caller, owner, repo, local_forge.NewPull(**draft))
+        new = local_forge.NewPull(head=draft["head"], base=draft["base"], title=draft["title"])
+        pull = local_forge.open_pull(view.bot, view.caller, owner, repo, new)
     except ValidationError as error:
-        return _pulls_page(view, name, draft=draft, problem=invalid(error))
+        return refuse(status=422, problem=complaint(error))
     except ApiError as error:
-        if error.code not in ("no_branch", "invalid", "unreadable"):
-            raise
-        return _pulls_page(view, name, draft=draft, problem=error)
+        return refuse(status=error.status_code, problem=error.detail)
+    if draft["title"] not in ("", pull.title):
+        problem = (
+            f"These branches already have a pull request, so none was opened: #{pull.number}, {pull.title}"
+        )
+        return refuse(status=409, problem=problem)
     return see(view.pull_url(name, pull.number))
 
 
@@ -95,7 +104,13 @@ def pull_page(view: TheView, owner: str, repo: str, number: Id, before: Number =
 
 
 def _pull_page(
-    view: View, repo: str, number: int, before: int | None = None, draft: str = "", problem: str = ""
+    view: View,
+    repo: str,
+    number: int,
+    before: int | None = None,
+    draft: str = "",
+    status: int = 200,
+    problem: str = "",
 ) -> Response:
     with view.bot.db.read() as session:
         pull = sightings.find(session, repo, number)
@@ -108,7 +123,7 @@ def _pull_page(
         thread = _thread(session, local, before) if local else []
         return view.page(
             "pull.html",
-            422 if problem else 200,
+            status,
             repo=repo,
             pull=pull,
             local=local,
@@ -117,6 +132,7 @@ def _pull_page(
             thread=thread[-_PAGE:],
             has_earlier_comments=len(thread) > _PAGE,
             before=before,
+            seen=session.scalar(select(func.max(LocalComment.id)).filter_by(repo=repo, number=number)) or 0,
             commands=VERBS.values(),
             draft=draft,
             problem=problem,
@@ -134,14 +150,23 @@ def _thread(session: Session, pull: LocalPull, before: int | None) -> list[_Comm
 
 
 @router.post("/repos/{owner}/{repo}/pulls/{number}/comments")
-def post_comment(view: TheSender, owner: str, repo: str, number: Id, body: Field = "") -> Response:
+def post_comment(
+    writer: TheWriter,
+    owner: str,
+    repo: str,
+    number: Id,
+    seen: Annotated[int | None, Form(ge=0, lt=2**31)] = None,
+) -> Response:
+    view, body = writer.view, writer.draft["body"]
+    if not view.caller.token:
+        return writer.sign_in_page()
     name = view.caller.repo(owner, repo)
-    view.caller.admin(name)
-    body = body.replace("\r\n", "\n")
-    try:
-        new = local_forge.NewComment(body=body if body.strip() else "")
-    except ValidationError:
-        problem = f"A comment has 1 to {MAX_COMMENT_CHARS:,} characters."
-        return _pull_page(view, name, number, draft=body, problem=problem)
-    comment = local_forge.post_comment(view.bot, view.caller, owner, repo, number, new)
+    refuse = partial(_pull_page, view, name, number, draft=body)
+    if not view.caller.is_admin(name):
+        return refuse(status=403, problem="Nothing was sent, since only an admin token can comment.")
+    if not writer.is_proven:
+        return refuse(status=403, problem=NOT_SENT)
+    if not body.strip() or len(body) > MAX_COMMENT_CHARS:
+        return refuse(status=422, problem=f"A comment has 1 to {MAX_COMMENT_CHARS:,} characters.")
+    comment = local_forge.add_comment(view.caller, owner, repo, number, body, seen)
     return see(f"{view.pull_url(name, number)}#comment-{comment.id}")

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,11 +20,12 @@ from starlette.types import Receive, Scope, Send
 from dgl_bot.api import cookies, errors
 from dgl_bot.api.access import Caller, TheCaller, same_secret
 from dgl_bot.bot import Bot
-from dgl_bot.reports import benchmarks, bisection, results
+from dgl_bot.reports import benchmarks, bisection, results, statuses
 from dgl_bot.store.models import UNFINISHED, Build
 from dgl_bot.text import units
-from dgl_bot.web import assets, formats, plots
+from dgl_bot.web import assets, formats, inputs, plots
 
+_NO_PAGE = "There is no such page."
 templates = Environment(
     loader=PackageLoader("dgl_bot.web"),
     autoescape=True,
@@ -39,6 +41,7 @@ templates.globals.update(
     plots=plots,
     results=results,
     units=units,
+    CAVEATS=statuses.CAVEATS,
     UNFINISHED=UNFINISHED,
 )
 templates.filters.update(dotted=formats.dotted, prose=formats.prose, tone=formats.tone, number="{:,}".format)
@@ -105,11 +108,16 @@ class View:
         text = templates.get_template(template).render(view=self, now=self.bot.clock(), **values)
         return HTMLResponse(text, status)
 
-    def sign_in_page(self, place: str, status: int = 200, problem: str = "") -> HTMLResponse:
+    def sign_in_page(
+        self, place: str, status: int = 200, problem: str = "", draft: Mapping[str, str] | None = None
+    ) -> HTMLResponse:
+        """`draft` is what was typed into the form that was sent to `place`."""
         nonce = cookies.read(self.bot, self.request, "login")
         nonce = nonce if nonce.isascii() and nonce.isalnum() else secrets.token_hex(16)
         proof = self.bot.links.form_key(nonce)
-        response = self.page("sign_in.html", status, place=place, problem=problem, proof=proof)
+        response = self.page(
+            "sign_in.html", status, place=place, problem=problem, proof=proof, draft=draft or {}
+        )
         cookies.write(self.bot, response, "login", nonce)
         if status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
@@ -128,7 +136,14 @@ def _refusal(request: Request, error: HTTPException) -> HTMLResponse:
         stale = "This link does not open this page, or its key has since been rotated."
         return view.sign_in_page(view.place, 401, stale if "key" in request.query_params else "")
     title = HTTPStatus(error.status_code).phrase.capitalize()
+    title = "This address has a mistake" if error.status_code == 422 and request.method == "GET" else title
     return view.page("refusal.html", error.status_code, title=title, message=error.detail)
+
+
+def _mistyped(error: RequestValidationError) -> HTTPException:
+    if error.errors()[0]["loc"][0] == "path":
+        return HTTPException(404, _NO_PAGE)
+    return HTTPException(422, inputs.complaint(error))
 
 
 class PageRoute(APIRoute):
@@ -140,6 +155,8 @@ class PageRoute(APIRoute):
         async def answer(request: Request) -> Response:
             try:
                 return await handle(request)
+            except RequestValidationError as error:
+                return await run_in_threadpool(_refusal, request, _mistyped(error))
             except errors.EXPECTED as error:
                 return await run_in_threadpool(_refusal, request, errors.refusal(error))
 
@@ -150,7 +167,7 @@ async def no_such_page(scope: Scope, receive: Receive, send: Send) -> None:
     """For an address that no route has. Only a browser gets a page."""
     if scope["path"].startswith("/api/") or "text/html" not in Headers(scope=scope).get("accept", ""):
         raise HTTPException(404)
-    response = await run_in_threadpool(_refusal, Request(scope), HTTPException(404, "There is no such page."))
+    response = await run_in_threadpool(_refusal, Request(scope), HTTPException(404, _NO_PAGE))
     await response(scope, receive, send)
 
 

@@ -27,20 +27,21 @@ class _CsvResponse(Response):
     media_type = "text/csv"
 
 
-def _as_file(build_id: int, suffix: str) -> dict[str, str]:
-    return {"Content-Disposition": f'attachment; filename="benchmarks-{build_id}.{suffix}"'}
+def _as_file(number: int, suffix: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="benchmarks-{number}.{suffix}"'}
 
 
 @router.get("/benchmarks.csv", response_class=_CsvResponse)
 def download_benchmarks_csv(bot: TheBot, caller: TheCaller, build_id: Id) -> Response:
     """Every benchmark, worst first."""
     with bot.db.read() as session:
+        build = caller.build(session, build_id)
         rows = [
             (job.name, row)
-            for job in caller.build(session, build_id).jobs
+            for job in build.jobs
             for row in worst_first(session.scalars(select(BenchmarkRecord).filter_by(job_id=job.id)).all())
         ]
-        return _CsvResponse(benchmarks_csv(rows), headers=_as_file(build_id, "csv"))
+        return _CsvResponse(benchmarks_csv(rows), headers=_as_file(build.number, "csv"))
 
 
 @router.get("/benchmarks.json", response_model=Comparison)
@@ -67,4 +68,4 @@ def download_benchmarks_json(bot: TheBot, caller: TheCaller, build_id: Id) -> Re
             yield "," * bool(start) + text
         yield "]}"
 
-    return StreamingResponse(pieces(), headers=_as_file(build_id, "json"), media_type="application/json")
+    return StreamingResponse(pieces(), headers=_as_file(build.number, "json"), media_type="application/json")

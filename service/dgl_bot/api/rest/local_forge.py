@@ -75,18 +75,26 @@ def open_pull(bot: TheBot, caller: TheCaller, owner: str, repo: str, new: NewPul
 
 
 @router.post("/{pull}/comments", status_code=201)
-def post_comment(
-    bot: TheBot, caller: TheCaller, owner: str, repo: str, pull: Id, new: NewComment
-) -> schemas.Comment:
+def post_comment(caller: TheCaller, owner: str, repo: str, pull: Id, new: NewComment) -> schemas.Comment:
     """The token's name is the comment's author."""
+    return add_comment(caller, owner, repo, pull, new.body)
+
+
+def add_comment(
+    caller: Caller, owner: str, repo: str, pull: int, body: str, seen: int | None = None
+) -> schemas.Comment:
+    """`seen` is the last comment on a form's page. The same text after it is that form, sent twice."""
     name, _ = _local(caller, owner, repo)
     author = caller.admin(name).name
-    with bot.change(locks.pull(name, pull)) as change:
+    with caller.bot.change(locks.pull(name, pull)) as change:
         _check_exists(change.session, name, pull)
-        row = LocalComment(repo=name, number=pull, author=author, body=new.body, created_at=change.now)
+        same = select(LocalComment).filter_by(repo=name, number=pull, author=author, body=body)
+        if seen is not None and (sent := change.session.scalar(same.where(LocalComment.id > seen).limit(1))):
+            return _comment(sent)
+        row = LocalComment(repo=name, number=pull, author=author, body=body, created_at=change.now)
         change.session.add(row)
         change.session.flush()
-        inbox.put(change, name, Commented(pull, row.id, author, new.body, change.now))
+        inbox.put(change, name, Commented(pull, row.id, author, body, change.now))
         return _comment(row)
 
 

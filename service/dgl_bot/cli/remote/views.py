@@ -134,22 +134,23 @@ def _failures(client: Client, path: str, stages: Sequence[Json]) -> None:
 def _benchmarks(found: Sequence[Json], with_stages: bool) -> None:
     """Worst first; for a bisection, in the order of its steps, each of which is a stage."""
     worst_first = sorted(found, key=lambda row: rank(row["verdict"], row["ratio"], row["name"]))
-    rows = [
-        (
+
+    def cells(row: Json) -> tuple[object, ...]:
+        figures = units.Figures(*(row[key] for key in ("base", "head", "unit", "ratio", "low", "high")))
+        return (
             row["stage"] if with_stages else None,
-            row["name"],
             state(row["verdict"]),
-            units.quantity(row["base"], row["unit"]),
-            units.quantity(row["head"], row["unit"]),
-            units.change(row["ratio"]),
-            units.interval(row["low"], row["high"]),
+            units.change(figures),
+            row["name"],
+            units.quantity(figures.base, figures.unit),
+            units.quantity(figures.head, figures.unit),
+            units.interval(figures),
             _first_line(row["message"]),
         )
-        for row in (found if with_stages else worst_first)
-    ]
-    if rows:
+
+    if rows := [cells(row) for row in (found if with_stages else worst_first)]:
         say()
-        table(("Stage", "Benchmark", "Verdict", "Base", "Head", "Change", "Interval", "Note"), rows)
+        table(("Stage", "Verdict", "Change", "Benchmark", "Base", "Head", "Interval", "Note"), rows)
 
 
 def runners(found: Sequence[Json]) -> None:

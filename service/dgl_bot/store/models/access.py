@@ -55,6 +55,8 @@ class Runner(Table):
     labels: Mapped[list[str]]
     hardware: Mapped[dict[str, Any]]
     seen_at: Mapped[float]
+    has_left: Mapped[bool] = mapped_column(default=False)
+    """The last that it said was that it stops."""
     slots: Mapped[int] = mapped_column(default=1)
     sandbox: Mapped[str | None]
     capabilities: Mapped[list[str]] = mapped_column(default=list)

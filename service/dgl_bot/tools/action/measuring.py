@@ -85,7 +85,7 @@ def _annotate(found: Comparison) -> None:
         by_place.setdefault((cause.file, cause.line, cause.function) if cause else row.name, []).append(row)
     # One is left for the line that says why the step fails.
     for place, rows in list(by_place.items())[: output.MAX_ANNOTATIONS - 1]:
-        slower = units.listed((f"{row.name} ({units.change(row.ratio) or 'slower'})" for row in rows), 10)
+        slower = units.listed((f"{row.name} ({units.change(row) or 'slower'})" for row in rows), 10)
         is_gated = any(row.suite in found.gated for row in rows)
         where = dict(zip(("file", "line"), place, strict=False)) if isinstance(place, tuple) else {}
         title = f"Slowdown in {place[2]}" if isinstance(place, tuple) else "Slowdown"

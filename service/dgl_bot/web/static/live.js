@@ -2,16 +2,29 @@
 // <main data-poll="seconds"> asks at intervals, and data-events names a stream whose events mean "ask now".
 
 const LEAST_PAUSE = 300;
+const PATIENCE = 20_000;
 const main = document.querySelector("main");
 let stream, timer, isBusy, isDue;
+
+class SignedOut extends Error {}
+const account = (page) => page.querySelector("form.account");
 
 export const hooks = { address: () => location.href, apply: () => {} };
 
 export async function load(address) {
-  const reply = await fetch(address);
-  if (reply.status >= 400 && reply.status < 500) delete main.dataset.poll, delete main.dataset.events;
+  const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
+  if (reply.status === 401) throw new SignedOut();
   if (!reply.ok) throw new Error(`${address} answered ${reply.status}`);
-  return new DOMParser().parseFromString(await reply.text(), "text/html");
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  if (account(document) && !account(page)) throw new SignedOut(); // a public page still answers
+  return page;
+}
+
+// Says why the page stands still, if it does.
+function report(error) {
+  document.getElementById("signed-out").hidden = !(error instanceof SignedOut);
+  document.getElementById("offline").hidden = !error || error instanceof SignedOut;
+  document.body.classList.toggle("stale", Boolean(error));
 }
 
 // In place, so that focus, selection, open folds and what is being typed all stay.
@@ -45,10 +58,12 @@ async function refresh() {
     try {
       const page = await load(hooks.address());
       patch(main, page.querySelector("main"));
+      if (account(document)) patch(account(document), account(page));
       document.title = page.title;
       await hooks.apply(page);
+      report();
     } catch (error) {
-      console.warn(error); // the next poll tries again
+      report(error); // the next poll tries again
     }
     await new Promise((resolve) => setTimeout(resolve, LEAST_PAUSE));
   }
@@ -66,6 +81,8 @@ export function listen() {
   stream = events && Object.assign(new EventSource(events), { address: events });
   for (const name of ["build", "log", "end"]) stream?.addEventListener(name, refresh);
   stream?.addEventListener("end", (event) => event.target.close());
+  // A browser gives a stream up for good when it is refused, as by a proxy. The next poll opens another.
+  stream?.addEventListener("error", ({ target }) => (target.readyState === EventSource.CLOSED ? (target.address = null) : refresh()));
 }
 
 document.addEventListener("visibilitychange", () => (main.dataset.poll && !document.hidden ? refresh() : listen()));

@@ -67,10 +67,15 @@ function mark(event) {
   if (!line) return;
   event.preventDefault();
   marked = event.shiftKey && marked ? [Math.min(marked[0], line), Math.max(marked[0], line)] : [line, line];
-  const range = marked[1] > marked[0] ? { to: marked[1] } : {};
-  // With its attempt, since a later one has other lines.
-  history.replaceState(null, "", `${address({ attempt: frame.dataset.attempt, line: marked[0], ...range })}#L${marked[0]}`);
+  pin();
   show();
+}
+
+// The page and its address stay with this attempt, since a later one has other lines.
+function pin() {
+  frame.dataset.address = address({ attempt: frame.dataset.attempt });
+  const range = marked[1] > marked[0] ? { to: marked[1] } : {};
+  history.replaceState(null, "", `${address({ line: marked[0], ...range })}#L${marked[0]}`);
 }
 
 function loadInPlace(link, add) {
@@ -86,12 +91,13 @@ function loadInPlace(link, add) {
 }
 
 if (frame) {
-  hooks.address = () => address({ start: numberOf(lines.lastElementChild) });
+  hooks.address = () => address({ start: numberOf(lines.lastElementChild), ...(marked && { line: marked[0] }) });
   hooks.apply = follow;
   lines.addEventListener("click", mark);
   loadInPlace(earlier, prepend);
   loadInPlace(later, append);
   show();
-  if (marked) document.getElementById(`L${marked[0]}`)?.scrollIntoView();
-  else if (!asked.get("start")) toBottom();
+  const row = marked && document.getElementById(`L${marked[0]}`);
+  if (row) pin(), row.scrollIntoView();
+  else if (!marked && !asked.get("start")) toBottom();
 }
