@@ -229,20 +229,21 @@ class Runner:
         self.world, self.headers, self.labels = world, headers, labels
         self.name = f"runner-{len(world._runners) + 1}"
         self.online, self.detected = True, detected
-        self._attempts = []
+        self._attempts, self._machine = [], {}
         self.hello()
 
     def _post(self, route, **body):
         return self.world.http.post(f"{protocol.ROOT}/{route}", json=body, headers=self.headers)
 
-    def hello(self):
+    def hello(self, **machine):
+        self._machine = {"hardware": HARDWARE} | self._machine | machine
         reply = self._post(
             "hello",
             protocol=protocol.VERSION,
             name=self.name,
             labels=self.labels,
-            hardware=HARDWARE,
             detected=self.detected,
+            **self._machine,
         )
         self.id = reply.raise_for_status().json()["runner_id"]
 

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from dgl_bot.cli import app
 from dgl_bot.cli.terminal import only_colours
+from dgl_runner.outputs import artifacts
 from tests.service.serving import serving
 from tests.service.world import ONE_STAGE, REPO, benchmark, case
 from tests.support.processes import free_port
@@ -154,3 +155,52 @@ def test_a_terminal_gets_a_logs_colours_and_no_other_sequence_wherever_it_is_cut
         assert re.findall(r"[\x07\x9b]|\x1b(?:\[1;31m)?", "".join(only_colours([log[:cut], log[cut:]]))) == [
             "\x1b[1;31m"
         ]
+
+
+def test_a_request_for_a_commit_that_is_being_built_joins_that_build(world, dgl_bot):
+    pull = world.open_pull()
+    assert dgl_bot("run", "1", "--sha", pull.sha, "--json")["id"] == 1
+    pull.push()  # The request comes before the webhook.
+    assert [dgl_bot("run", "1", "--sha", pull.sha, "--json")["id"] for _ in range(2)] == [2, 2]
+    assert "has not ended within the --timeout" in dgl_bot("watch", "2", "--timeout", "1s", code=5)
+    world.runner.finish_all()
+    assert world.results() == [(1, "⚪️ CI test cancelled due to overrun."), (2, "✅ CI test succeeded.")]
+
+
+def test_a_filter_is_applied_or_refused(world, dgl_bot):
+    world.built_pull()
+    world.open_pull()
+    tests = [case("a"), case("b", "error"), case("c", "passed")]
+    world.runner.claim().report("failed", tests=tests)
+    world.reply()
+    assert len(world.get("/builds/2/tests", outcome=["failed", "error"])["items"]) == 2
+    assert len(dgl_bot("builds", "--status", "failed", "--status", "succeeded", "--json")) == 2
+    assert "takes one value" in dgl_bot("builds", "--pull", "1", "--pull", "2", code=1)
+    for path, meant in (("builds/2/tests?status=failed", "outcome"), ("builds?pr=1", "pull")):
+        reply = world.http.get(f"/api/v1/{path}", headers=world.reader)
+        assert (reply.status_code, f"did you mean `{meant}`?" in reply.text) == (422, True)
+    (found,) = world.get(f"/repos/{REPO}/pulls", head="change-2")["items"]
+    assert (found["number"], found["head_ref"]) == (2, "change-2")
+
+
+def test_whatever_names_another_build_can_be_followed(world, dgl_bot):
+    world.built_pull()
+    pull = world.open_pull()
+    pull.push()
+    successor = world.get(f"/builds/{world.get('/builds/2')['superseded_by_id']}")
+    assert (successor["sha"], successor["number"]) == (pull.sha, 2)
+    assert "not the one with id 2, but the build with id 3 (build 2 of #2)" in dgl_bot("retry", "2", code=1)
+    world.replies()
+
+
+def test_a_branch_is_built_by_hand_and_its_artifacts_are_downloaded(world, dgl_bot, tmp_path):
+    build = dgl_bot("run", "--branch", "main", "--stage", "lint check", "--json")
+    assert (build["event"], [stage["name"] for stage in build["stages"]]) == ("manual", ["Lint Check"])
+    (tmp_path / "report.txt").write_text("clean")
+    artifacts.pack(tmp_path, ["report.txt"], archive := tmp_path / "a.tar.gz", print, lambda: None, ())
+    attempt = world.runner.claim()
+    attempt.call("PUT", "artifacts", content=archive.read_bytes()).raise_for_status()
+    attempt.report()
+    assert "Lint Check: 1 file in" in dgl_bot("artifacts", "1", str(out := tmp_path / "out"))
+    assert (out / "Lint-Check/report.txt").read_text() == "clean"
+    assert "is not an empty folder" in dgl_bot("artifacts", "1", str(out), "--stage", "Lint Check", code=1)

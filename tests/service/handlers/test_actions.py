@@ -79,7 +79,7 @@ def test_a_retry_reuses_what_passed_and_only_the_last_build_can_have_one(world):
         201,
         [("succeeded", "reused"), ("queued", None)],
     )
-    assert "which is build 2 (id 2)" in post(world, "/api/v1/builds/1/retry")[1]["message"]
+    assert "the build with id 2 (build 2 of #1)" in post(world, "/api/v1/builds/1/retry")[1]["message"]
     assert "nothing to retry" in post(world, "/api/v1/builds/2/retry")[1]["message"]
 
 
