@@ -3,6 +3,7 @@
 import shutil
 import threading
 from contextlib import closing, contextmanager
+from functools import partial
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.service import kits
 from tests.service.world import World
 from tests.support.prerequisites import eventually, lacking
 
+OWN = ("http://127.0.0.1:", "file:", "data:")
 _OFF_THE_NETWORK = [
     "--disable-gpu",
     "--disable-quic",
@@ -39,19 +41,45 @@ def chromium():
 
 
 @contextmanager
-def served_scene(folder, benchmark_count=2000):
+def serving(bot, listener):
+    server = Server(bot)
+    thread = threading.Thread(target=server.run, args=([listener],))
+    thread.start()
+    try:
+        eventually(lambda: server.started, "the server")
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+@contextmanager
+def served(folder, make, **settings):
+    """`make` is `Project` or one of its kinds."""
     listener, url = listen("127.0.0.1", 0)
     with listener, closing(World(folder)) as world:
-        scene = Scene(world, benchmark_count, public_url=url)
-        scene.url, server = url, Server(world.bot)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            eventually(lambda: server.started, "the server")
+        scene = make(world, **{"public_url": url} | settings)
+        scene.url = url
+        with serving(world.bot, listener):
             yield scene
-        finally:
-            server.should_exit = True
-            thread.join()
+
+
+def served_scene(folder, benchmark_count=2000, **settings):
+    return served(folder, partial(Scene, benchmark_count=benchmark_count), **settings)
+
+
+def sign_in(page, scene, address):
+    page.goto(address)
+    page.get_by_label("Token").fill(scene.secret)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Sign out").wait_for()
+
+
+def hurry(page):
+    """Its polls come ten times as often."""
+    page.context.add_init_script(
+        "const later = setTimeout; setTimeout = (act, wait) => later(act, wait / 10)"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +90,8 @@ def browser():
 
 @pytest.fixture(scope="module")
 def scene(browser, tmp_path_factory):
-    with served_scene(tmp_path_factory.mktemp("scene")) as served:
-        yield served
+    with served_scene(tmp_path_factory.mktemp("scene")) as found:
+        yield found
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -80,6 +108,6 @@ def page(browser, scene):
         context.set_default_timeout(60_000)
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-        context.on("request", lambda request: request.url.startswith(scene.url) or faults.append(request.url))
+        context.on("request", lambda request: request.url.startswith(OWN) or faults.append(request.url))
         yield context.new_page()
     assert not faults

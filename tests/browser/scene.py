@@ -108,12 +108,12 @@ def benchmarks(count, sampled=8):
     return rows
 
 
-class Scene:
-    """Builds 1 to 5: the default branch's, an overrun one, a failed one, a comparison, and a running one."""
+class Project:
+    """A private repository on the local forge, in which nothing has happened yet."""
 
-    def __init__(self, world, benchmark_count, **settings):
+    def __init__(self, world, pipeline="stages: [{name: Unit test, run: test}]", **settings):
         self.world, self.git = world, Repository(world.folder / "loader.git")
-        self.git.commit("main", {".dgl-bot.yml": PIPELINE})
+        self.git.commit("main", {".dgl-bot.yml": pipeline})
         local = {REPO: {"forge": "local", "path": "loader.git"}}
         world.start(runner=False, repositories=local, **settings)
         self.admin = world.token("admin", name="maintainer")
@@ -121,6 +121,38 @@ class Scene:
         self._chance = random.Random(3)
         world.has_seen(self.git.sha("main"), REPO)
         self.push(None)
+
+    def push(self, branch, parent=None):
+        if branch:
+            self.git.commit(branch, {"change.txt": str(self._chance.random())}, parent)
+        polling.poll(self.world.bot, REPO)
+        self.world.settle()
+
+    def _post(self, path, **body):
+        reply = self.world.http.post(f"/api/v1/repos/{REPO}/pulls{path}", json=body, headers=self.admin)
+        self.world.settle()
+        return reply.raise_for_status().json()
+
+    def open_pull(self, branch, title):
+        self.push(branch, "main")
+        return self._post("", head=branch, base="main", title=title)["number"]
+
+    def comment(self, body, number=1):
+        self._post(f"/{number}/comments", body=body)
+
+    def newest_build(self):
+        return self.world.get("/builds")["items"][0]["id"]
+
+    @property
+    def secret(self):
+        return self.admin["Authorization"].removeprefix("Bearer ")
+
+
+class Scene(Project):
+    """Builds 1 to 5: the default branch's, an overrun one, a failed one, a comparison, and a running one."""
+
+    def __init__(self, world, benchmark_count, **settings):
+        super().__init__(world, PIPELINE, **settings)
         self.push("main")
         self.work()
         self.open_pull("fused-sampling", "[Feature] Fuse sampling and compaction into one kernel")
@@ -139,25 +171,6 @@ class Scene:
         ):
             values = [level * 1e-6 * self._chance.gauss(1, 0.012) for level in levels for _ in range(25)]
             add_series(world.bot, REPO, name, values, slower_at=[25] * (name == SLOWEST))
-
-    def push(self, branch, parent=None):
-        if branch:
-            self.git.commit(branch, {"change.txt": str(self._chance.random())}, parent)
-        polling.poll(self.world.bot, REPO)
-        self.world.settle()
-
-    def _post(self, path, **body):
-        self.world.http.post(
-            f"/api/v1/repos/{REPO}/pulls{path}", json=body, headers=self.admin
-        ).raise_for_status()
-        self.world.settle()
-
-    def open_pull(self, branch, title):
-        self.push(branch, "main")
-        self._post("", head=branch, base="main", title=title)
-
-    def comment(self, body):
-        self._post("/1/comments", body=body)
 
     def work(self, failing=False):
         while attempts := list(filter(None, map(Runner.claim, self.runners))):

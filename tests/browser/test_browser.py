@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.browser.conftest import sign_in
 from tests.browser.scene import FAILING_TEST, REPO, SLOWEST
 
 THREAD = f"/repos/{REPO}/pulls/1"
@@ -12,13 +13,6 @@ THREAD = f"/repos/{REPO}/pulls/1"
 def report_link(scene, status):
     (comment,) = [c["body"] for c in scene.world.get(f"{THREAD}/comments")["items"] if status in c["body"]]
     return re.search(r"Report path: \[link\]\((\S+)\)", comment)[1]
-
-
-def sign_in(page, scene, address):
-    page.goto(address)
-    page.get_by_label("Token").fill(scene.admin["Authorization"].removeprefix("Bearer "))
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
 def test_a_comments_link_leads_to_the_failing_test_and_its_line_of_the_log(page, scene):
@@ -45,14 +39,14 @@ def test_a_comments_link_leads_to_the_failing_test_and_its_line_of_the_log(page,
 def test_a_comparison_of_2000_benchmarks_is_read_down_to_samples_and_profile(page, scene):
     page.goto(report_link(scene, "found 2 slower"))
     expect(page.locator("tbody tr").first).to_contain_text(
-        re.compile(rf"{re.escape(SLOWEST)}.*\+42\.0%", re.S)
+        re.compile(rf"slower\s+\+42\.0%.*{re.escape(SLOWEST)}", re.S)
     )
     page.get_by_role("link", name="All 2,000 benchmarks").click()
     page.wait_for_load_state()
     assert "".join(path.get_attribute("d") for path in page.locator(".ranges").all()).count("V") == 2000
     page.keyboard.press("/")
     page.keyboard.type("GATHER float\n")
-    expect(page.locator("tbody tr")).to_have_text([re.compile(r"-19\.0%.*faster", re.S)])
+    expect(page.locator("tbody tr")).to_have_text([re.compile(r"faster\s+-19\.0%", re.S)])
     with page.expect_download() as download:
         page.get_by_role("link", name="Download CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 2001

@@ -159,7 +159,8 @@ class FakeService:
 
     def _status(self, _, body):
         with self._changed:
-            self.statuses.append(protocol.Status.model_validate_json(body).paused)
+            status = protocol.Status.model_validate_json(body)
+            self.statuses += [] if status.leaving else [status.paused]
             self._changed.notify_all()
         return 204, b""
 

@@ -124,8 +124,8 @@ def test_a_page_behind_a_link_holds_no_other_key(private):
     key = private.bot.links.build_key(OVERRUN)
     reply = private.http.get(f"/builds/{OVERRUN}", params={"key": key})
     assert set(re.findall(r"key(?:=|%3D)(\w+)", reply.text)) == {key}
-    (successor,) = [link for link in Page(reply).links if link.path == f"/builds/{RUNNING}"]
-    assert private.http.get(successor).status_code == 401
+    (successor,) = [link for link in Page(reply).links if link.params.get("next") == f"/builds/{RUNNING}"]
+    assert private.http.get(successor.params["next"]).status_code == 401
 
 
 def test_a_cookie_writes_nothing_without_a_page_of_ours(private, request):

@@ -34,7 +34,7 @@ def test_a_build_with_its_stages_and_tests(world):
         ("Unit test", "failed", {"total": 3, "failures": 1, "errors": 0, "skipped": 1}),
     ]
     (failed,) = world.get("/builds/1/tests", outcome="failed")["items"]
-    assert (failed["stage"], failed["name"], failed["mark"]) == ("Unit test", "a", "new")
+    assert (failed["stage"], failed["name"], failed["mark"]) == ("Unit test", "a", None)
 
 
 def test_lists_filter_and_page(world):

@@ -64,9 +64,9 @@ def test_the_planted_commit_is_found_among_sixteen_and_confirmed(world):
         f"Where the time of `{NAME}` grew, per call under a profiler:\n\n"
         "- `gather` (`lib/a.py:7`): +400 µs, to 1.4 ms\n\n"
         "<details><summary>4 steps through 16 commits</summary>\n\n"
-        "| Commit | The head against it | Found |\n| --- | --- | --- |\n"
-        f"| `{commits[7][:10]}` change | +20.0% | before the slowdown |\n"
-        f"| `{commits[11][:10]}` change | +0.0% | has the slowdown, or a part |\n"
+        "| Found | The head against it | Commit |\n| --- | --- | --- |\n"
+        f"| before the slowdown | +20.0% | `{commits[7][:10]}` change |\n"
+        f"| has the slowdown, or a part | +0.0% | `{commits[11][:10]}` change |\n"
     )
     assert "**1 slower, 0 faster, 1 unchanged within ±1%, 0 inconclusive.**" in comment
     assert world.github.statuses(pull.sha) == statuses

@@ -40,15 +40,15 @@ def test_a_run_posts_its_table_and_stores_its_samples(world):
     attempt.report(benchmarks=rows)
     comment = world.reply()
     header = (
-        "| Benchmark | Base | Head | Change | Interval | Verdict |\n| --- | --- | --- | --- | --- | --- |\n"
+        "| Verdict | Change | Benchmark | Base | Head | Interval |\n| --- | --- | --- | --- | --- | --- |\n"
     )
     assert status_of(comment) == (2, "⚠️ Regression test found 2 slower.")
     assert details_of(comment) == (
         f"**2 slower, 0 faster, 1 unchanged within ±1%, 0 inconclusive.**\n\n{header}"
-        "| `api.b.test_worse` | 2 ms | 3 ms | +50.0% | +49.0% to +51.0% | **slower** |\n"
-        "| `kernel.b.test_bad` | 2 ms | 2.2 ms | +10.0% | +9.0% to +11.0% | **slower** |\n\n"
+        "| **slower** | +50.0% | `api.b.test_worse` | 2 ms | 3 ms | +49.0% to +51.0% |\n"
+        "| **slower** | +10.0% | `kernel.b.test_bad` | 2 ms | 2.2 ms | +9.0% to +11.0% |\n\n"
         f"<details><summary>1 other benchmark</summary>\n\n{header}"
-        "| `kernel.b.test_same` | 2 ms | 2 ms | +0.0% | -1.0% to +1.0% | unchanged |\n\n</details>\n\n"
+        "| unchanged | +0.0% | `kernel.b.test_same` | 2 ms | 2 ms | -1.0% to +1.0% |\n\n</details>\n\n"
         f"{commits}\n- Hardware: Test CPU, 4 cores, 8 GiB, Linux (runner `runner-1`)\n"
         "- Downloads: [CSV](http://bot.test/api/v1/builds/2/benchmarks.csv?key=KEY), "
         "[JSON](http://bot.test/api/v1/builds/2/benchmarks.json?key=KEY)"

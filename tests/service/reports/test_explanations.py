@@ -113,7 +113,7 @@ def test_an_outsiders_build_cannot_make_a_test_look_flaky_elsewhere(world):
     world.open_pull()
     fail_with(world, case("test_x"))
     assert "`tests.test_a.test_x`\n" in world.reply()
-    assert [test["mark"] for test in world.get("/builds/2/tests")["items"]] == ["new"]
+    assert [test["mark"] for test in world.get("/builds/2/tests")["items"]] == [None]
 
 
 def test_an_older_result_of_the_base_is_used_and_named(world):

@@ -105,9 +105,9 @@ def test_builds_filter_and_page(world, monkeypatch):
     assert builds(visit(world, "/", status="overrun", sha=f" {pull.sha[:8].upper()} ")) == [2]
     assert "No build matches" in visit(world, "/", kind="bisect").text
     for path, status, cause in (
-        ("/?status=green", 422, "status"),
-        ("/builds/1/tests?page=0", 422, "page"),
-        (f"/builds/{10**30}", 422, "build_id"),
+        ("/?status=green", 422, "status cannot be green. It can be queued, running"),
+        ("/builds/1/tests?page=0", 422, "page cannot be 0."),
+        (f"/builds/{10**30}", 404, "no such page"),
         ("/builds/1/log?stage=Unit+tset", 404, "did you mean Unit test?"),
         ("/builds/1/log?attempt=2", 404, "no such attempt"),
         ("/repos/acme/widgets/pulls/9", 404, "no such pull request"),
