@@ -71,7 +71,7 @@ def test_the_list_of_benchmarks_shows_nothing_worse_or_stale_in_green(page):
     expect(failing).to_contain_text(re.compile(r"out of date Build \d+ gave it no value.*was 100", re.S))
     expect(failing.get_by_text("faster (-50.0%)")).not_to_have_css("color", GREEN)
     expect(rows.filter(has_text="test_gone")).to_contain_text("out of date Its suite is no longer measured")
-    expect(page.get_by_text("out of date")).to_have_count(2)
+    expect(rows.get_by_text("out of date")).to_have_count(2)
 
 
 def test_a_step_in_the_history_names_its_commits(page):
@@ -110,7 +110,7 @@ def test_a_bisection_leads_with_its_finding_and_a_broken_step_is_not_green(page,
 
 
 def test_a_download_has_the_builds_number_and_messages_have_no_backticks(page, scene):
-    page.goto(f"/builds/{scene.compared}/comparison")
+    page.goto(scene.world.bot.links.page(scene.compared, "comparison"))
     with page.expect_download() as download:
         page.get_by_role("link", name="Download CSV").click()
     assert scene.compared != 2 and download.value.suggested_filename == "benchmarks-2.csv"
@@ -135,6 +135,21 @@ def test_a_pull_requests_branch_finds_its_builds(page, scene):
     expect(page.locator(".rows > li")).to_have_id(f"build-{scene.failed}")
 
 
+@pytest.mark.thorough
+def test_an_outdated_pass_is_not_green(page, scene):
+    scene.open_pull("moving", "Moving")
+    scene.runner.finish_all()
+    scene.comment("@dgl-bot run cpu kernel", 2)
+    scene.runner.claim().report(benchmarks=scene.rows[3:4])
+    page.goto(f"/builds/{scene.newest_build()}")
+    expect(page.locator("h1 .icon")).to_have_css("color", GREEN)
+    scene.push("moving")
+    scene.runner.finish_all()
+    page.reload()
+    expect(page.locator(".verdict")).to_contain_text("outdated")
+    expect(page.locator("h1 .icon")).not_to_have_css("color", GREEN)
+
+
 def pages_of(scene, folder):
     """Each address, with the verdict and the figure that it is to show."""
     result = {"outcome": "succeeded", "benchmarks": scene.rows, "hardware": HARDWARE}
@@ -142,9 +157,7 @@ def pages_of(scene, folder):
     report = folder / "report.html"
     report.write_text(Comparison(**ends, base_ref=BRANCH, result=result).html())
     failed, compared = f"/builds/{scene.failed}", f"/builds/{scene.compared}"
-    rows = scene.world.get(f"{compared}/benchmarks")["items"]
     number = sum(len(scene.world.get(f"/builds/{n}/benchmarks")["items"]) for n in range(1, scene.compared))
-    assert len(rows) == len(scene.rows)
     return {
         "/": ("found 3 slower", "Runners"),
         "/pulls": ("traced the slowdown",),

@@ -38,7 +38,7 @@ def test_each_page_shows_its_verdict_and_its_charts_within_the_window(firefox, s
         ("/", "found 2 slower", ".icon"),
         ("/pulls", "Read features lazily", ".icon"),
         (THREAD, "+42.0%", ".markdown table"),
-        ("/builds/3", FAILING_TEST, ".node"),
+        ("/builds/3", FAILING_TEST, ".node" if width > 800 else ".span"),
         ("/builds/3/tests", FAILING_TEST, ".case .icon"),
         ("/builds/3/log", "FAILED", "#L150"),
         ("/builds/4/comparison", "+42.0%", ".overview .ranges"),

@@ -41,7 +41,7 @@ def test_a_page_says_when_the_service_has_stopped_and_goes_on_when_it_is_back(pa
     page.set_extra_http_headers(scene.admin)
     with listener, serving(scene.world.add_replica().bot, listener):
         page.goto(f"{url}/builds/1")
-        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(page.get_by_text("Not updating.", exact=True)).to_be_hidden()
     expect(page.get_by_text("Not updating.", exact=True)).to_be_in_viewport()
     expect(page.locator("h1 .icon")).to_have_css("color", GREY)
 

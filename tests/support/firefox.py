@@ -42,7 +42,8 @@ class Firefox:
         self.call(f"{self._element(selector)}/value", text=text)
 
     def text(self):
-        return self.evaluate("document.body?.innerText ?? ''")
+        """Empty between two pages."""
+        return self.evaluate("document.body?.innerText") or ""
 
     def wait_for(self, words):
         eventually(lambda: words in self.text(), lambda: f"{words!r} in {self.text()!r}", patience=60)

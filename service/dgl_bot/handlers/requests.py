@@ -48,7 +48,9 @@ def _start_or_join(request: start_build.Request, command: start_build.Starting, 
     planned = start_build.plan(request, command, sha)
     with request.bot.change(request.lock) as change:
         pull = change.session.get_one(Pull, request.pull_id)
-        if not isinstance(command, Retry) and (joined := planned.joined(change, pull)):
+        joined = planned.joined(change, pull)
+        # A retry replaces the build that has a failure, and joins a retry that has just got ahead of it.
+        if joined and not (isinstance(command, Retry) and start_build.has_a_failure(joined)):
             return joined.id
         planned.start(change, pull)
     return planned.build.id
