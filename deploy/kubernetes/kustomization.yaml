@@ -1,4 +1,4 @@
-# docs/fleet.md says what to fill in before `kubectl apply -k deploy/kubernetes`.
+# docs/howto/replicas.md says what to fill in before `kubectl apply -k deploy/kubernetes`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

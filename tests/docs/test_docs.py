@@ -93,7 +93,7 @@ def command_lines(page):
 
 def lone_options(page):
     """Other pages name other programs' options too."""
-    if page.name in ("cli.md", "first-hour.md", "operating.md"):
+    if page.path.stem in ("cli", "compare", "service", "runner", "quickstart"):
         known = {name for command in all_commands().values() for each in options_of(command) for name in each}
         for name in re.findall(r"(?<![\w-])--[a-z-]+", " ".join(page.spans)):
             yield name, name not in {*known, "--help"} and "no such option"
@@ -152,7 +152,7 @@ def paths(page):
                 module,
                 not (path.with_suffix(".py").exists() or (path / "__main__.py").exists()) and "absent",
             )
-    for span in page.spans if page.name == "architecture.md" else ():
+    for span in page.spans if page.path.stem in ("architecture", "CONTRIBUTING") else ():
         if re.fullmatch(r"\w+(/|\.py)", span):
             found = [path for top in ("service", "runners") for path in (ROOT / top).rglob(span.rstrip("/"))]
             yield span, not (found or (ROOT / span).exists()) and "no such file"
@@ -189,7 +189,21 @@ def test_what_is_shown_is_real(kind, least, mistakes):
     found = [(page.name, *each) for page in MANUAL for each in kind(page)]
     assert [each for each in found if each[-1]] == []
     assert len(found) >= least
-    assert [bool(fault) for _, fault in kind(Page(ROOT / "docs/cli.md", mistakes))] == [True] * 3
+    assert [bool(fault) for _, fault in kind(Page(ROOT / "docs/reference/cli.md", mistakes))] == [True] * 3
+
+
+def test_the_changelogs_links_lead_somewhere_and_the_index_has_every_page():
+    assert [link for link, fault in links(Page(ROOT / "CHANGELOG.md")) if fault] == []
+    index = Page(ROOT / "docs/README.md")
+    assert {ROOT / "docs" / link for link in index.links} == set(ROOT.glob("docs/**/*.md")) - {index.path}
+
+
+def test_each_message_that_troubleshooting_quotes_is_the_products():
+    files = [file for top in ("service", "runners") for file in (ROOT / top).rglob("*.py")]
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
+    cells = re.findall(r"(?m)^\| (`.*?) \|", PAGES["docs/howto/troubleshooting"])
+    quoted = [text for cell in cells for text in re.findall("`(.*?)`", cell)]
+    assert (len(quoted) > 10, [text for text in quoted if text not in source]) == (True, [])
 
 
 def test_every_command_and_option_is_described():
@@ -204,7 +218,7 @@ def test_every_command_and_option_is_described():
 
 # What a page leaves to its reader.
 GIVEN = {
-    "verdicts.md": "import array, hashlib\ngraph = [1]\ndef sample(graph): return array.array('q', graph)\n"
+    "docs/howto/benchmarks": "import array, hashlib\ngraph = [1]\nsample = lambda ids: array.array('q', ids)\n"
 }
 
 

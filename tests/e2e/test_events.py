@@ -39,7 +39,11 @@ def test_a_label_a_tag_a_branch_and_a_schedule_each_start_their_stages_once(gite
     def ran():
         reply = httpx.get(f"{deployment.url}/api/v1/builds", headers={"Authorization": f"Bearer {token}"})
         return sorted(
-            (build["event"], build["base_ref"], *(s["name"] for s in build["stages"] if s["status"] != "skipped"))
+            (
+                build["event"],
+                build["base_ref"],
+                *(s["name"] for s in build["stages"] if s["status"] != "skipped"),
+            )
             for build in reply.json()["items"]
             if build["finished_at"]
         )
@@ -49,7 +53,12 @@ def test_a_label_a_tag_a_branch_and_a_schedule_each_start_their_stages_once(gite
         eventually(lambda: ran() == sorted(expected), str(builds))
 
     def push_refs(version):
-        for ref in (f"tags/v{version}", f"heads/release/{version}", f"heads/v{version}.x", f"tags/x{version}"):
+        for ref in (
+            f"tags/v{version}",
+            f"heads/release/{version}",
+            f"heads/v{version}.x",
+            f"tags/x{version}",
+        ):
             hub.repository.commit(f"refs/{ref}", {"ref": ref}, "main")
             url = f"{gitea.url}/{hub.name}.git"
             hub.repository.git("-c", hub.header("maintainer"), "push", "--quiet", url, f"refs/{ref}")
@@ -60,7 +69,9 @@ def test_a_label_a_tag_a_branch_and_a_schedule_each_start_their_stages_once(gite
         return "pull_request", "main", "Unit", "Slow"
 
     adds(("push", "main", "Unit"), ("schedule", "main", "Nightly"))
-    eventually(lambda: hub.statuses(hub.repository.sha("main")).get("dgl-bot/schedule") == "failure", "a status")
+    eventually(
+        lambda: hub.statuses(hub.repository.sha("main")).get("dgl-bot/schedule") == "failure", "a status"
+    )
     label = hub.call("maintainer", "POST", "/labels", name="Slow", color="#336699")["id"]
     first, second = hub.open_pull({"a": "1"}), hub.open_pull({"a": "2"})
     adds(*[("pull_request", "main", "Unit")] * 2)
@@ -83,7 +94,17 @@ def test_the_recipe_for_scripts_gives_its_builds_result_every_time(gitea, deploy
     env = os.environ | {"DGL_BOT_URL": deployment.url, "DGL_BOT_TOKEN": token}
     for number in range(50):
         sha = pull.push({"try": str(number), "code": str(number % 2)})
-        command = [sys.executable, "-m", "dgl_bot", "run", str(pull.number), "--sha", sha, "--watch", "--json"]
+        command = [
+            sys.executable,
+            "-m",
+            "dgl_bot",
+            "run",
+            str(pull.number),
+            "--sha",
+            sha,
+            "--watch",
+            "--json",
+        ]
         done = subprocess.run(command, env=env, capture_output=True, text=True)
         assert done.returncode == number % 2, done.stdout + done.stderr
         assert json.loads(done.stdout)["sha"] == sha

@@ -1,4 +1,4 @@
-"""A seeded run of real processes under faults: `python -m tests.faults.run --help`. See docs/faults.md."""
+"""A seeded run of real processes under faults: `python -m tests.faults.run --help`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The numbers of docs/limits.md are those of the code."""
+"""The numbers of docs/reference/limits.md are those of the code."""
 
 import re
 from pathlib import Path
@@ -6,11 +6,22 @@ from pathlib import Path
 from dgl_bot.api import limits
 from dgl_bot.api.runner import source
 from dgl_bot.commands import parser
-from dgl_bot.config import fields, path_filter, pipeline, pull_requests, reader, runnable, secrets, suites
+from dgl_bot.config import (
+    fields,
+    globs,
+    matrix,
+    path_filter,
+    pipeline,
+    pull_requests,
+    reader,
+    runnable,
+    secrets,
+    suites,
+)
 from dgl_bot.forges import webhooks
 from dgl_bot.forges.gitea import GiteaWebhook
 from dgl_bot.forges.github import GitHubWebhook
-from dgl_bot.handlers import comments
+from dgl_bot.handlers import comments, watched_refs
 from dgl_bot.planning.bisection import MAX_COMMITS
 from dgl_bot.reports import markdown
 from dgl_bot.server import connections
@@ -24,7 +35,7 @@ from dgl_runner.jobs import cache
 from dgl_runner.measure import selection
 from dgl_runner.measure.harness import asv_discovery, lazy, names, results_file
 from dgl_runner.outputs import artifacts, junit, junit_xml
-from dgl_runner.workspace import paths, variables
+from dgl_runner.workspace import added_variables, paths, variables
 
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "days": 86400, "": 1}
 IN_THE_CODE = {
@@ -40,6 +51,11 @@ IN_THE_CODE = {
     "Either file": [reader.MAX_BYTES, reader.MAX_DEPTH],
     "With its aliases and variables expanded": [reader.MAX_VALUES, reader.MAX_EXPANDED_CHARS],
     "Stages and suites": [pipeline.MAX_STAGES, pipeline.MAX_SUITES],
+    "A `matrix`": [matrix.MAX_CELLS],
+    "A pattern": [globs.MAX_CHARS, globs.MAX_CHOICES],
+    "`branches`, `tags`": [pipeline.MAX_REFS],
+    "Those that one poll finds moved": [watched_refs.MAX_AT_ONCE],
+    "`$DGL_ENV`": [added_variables.MAX_BYTES],
     "One `env`": [fields.MAX_VARIABLES, fields.MAX_ENV_CHARS],
     "The `paths` of all stages": [path_filter.MAX_PATTERNS, path_filter.MAX_PATTERN_CHARS],
     "`args`, as one text": [suites.MAX_ARGS_CHARS],
@@ -103,6 +119,6 @@ def numbers(cell):
 
 
 def test_the_page_states_each_limit_as_the_code_has_it():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| ([^|*]+) \| ([^|]+) \|", page.partition("\n## ")[0], re.MULTILINE)[1:]
     assert {name: numbers(limit) for name, limit in rows} == IN_THE_CODE

@@ -57,7 +57,7 @@ LEVEL = Warn
 def running_gitea():
     binary = os.environ.get("GITEA_BIN") or shutil.which("gitea")
     if not binary:
-        lacking("needs Gitea: put `gitea` on PATH or in GITEA_BIN (see docs/development.md)")
+        lacking("needs Gitea: put `gitea` on PATH or in GITEA_BIN (see CONTRIBUTING.md)")
     # Gitea refuses to run as root, and `nobody` cannot enter pytest's own temporary folders.
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     with tempfile.TemporaryDirectory(prefix="gitea-") as name:

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 class Page:
     def __init__(self, path, text=None):
-        self.path, self.name = path, path.name
+        self.path, self.name = path, path.relative_to(ROOT).as_posix().removesuffix(".md")
         self.text = path.read_text(encoding="utf-8") if text is None else text
         self._tokens = MarkdownIt().enable("table").parse(self.text)
         self._inline = [part for token in self._tokens for part in token.children or ()]
@@ -45,7 +45,8 @@ class Page:
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-MANUAL = [Page(path) for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
+_BESIDE = ("README.md", "CONTRIBUTING.md", "benchmarks/README.md")
+MANUAL = [Page(path) for path in (*map(ROOT.joinpath, _BESIDE), *sorted(ROOT.glob("docs/**/*.md")))]
 
 PAGES = {page.name: page.text for page in MANUAL}
 

@@ -28,7 +28,7 @@ def programs():
     on_path = shutil.which("initdb")
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
     if not on_path and not debian:
-        lacking("install PostgreSQL's server (see docs/development.md)")
+        lacking("install PostgreSQL's server (see CONTRIBUTING.md)")
     return Path(on_path or debian[-1]).resolve().parent
 
 

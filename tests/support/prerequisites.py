@@ -20,7 +20,7 @@ def has_public_data():
 
 def public_data(name):
     if not has_public_data():
-        pytest.skip(f"set DGL_BOT_TEST_DATA to a folder that holds {name} (see docs/development.md)")
+        pytest.skip(f"set DGL_BOT_TEST_DATA to a folder that holds {name} (see CONTRIBUTING.md)")
     if not (path := Path(os.environ["DGL_BOT_TEST_DATA"], name).resolve()).exists():
         pytest.fail(f"DGL_BOT_TEST_DATA is set, but there is no {path}")
     return path

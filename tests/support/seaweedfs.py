@@ -21,7 +21,7 @@ class SeaweedFS:
     def __init__(self, folder):
         program = os.environ.get("WEED_BIN") or shutil.which("weed")
         if not program:
-            lacking("install SeaweedFS, and put `weed` on PATH or in WEED_BIN (see docs/development.md)")
+            lacking("install SeaweedFS, and put `weed` on PATH or in WEED_BIN (see CONTRIBUTING.md)")
         credentials = [{"accessKey": KEYS["AWS_ACCESS_KEY_ID"], "secretKey": KEYS["AWS_SECRET_ACCESS_KEY"]}]
         identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))

@@ -1,4 +1,4 @@
-"""Jobs with an `image`, on a real engine. docs/runners.md says how to run these."""
+"""Jobs with an `image`, on a real engine. `.ci/thorough docker` runs them."""
 
 import os
 import subprocess

@@ -45,7 +45,10 @@ def test_two_artifacts_with_one_path_must_be_equal_or_follow_each_other(served):
     assert served.stage("true", receives=received(one, same, in_a_row=False)).wait().outcome == "succeeded"
     assert served.stage("grep b wheel", receives=received(one, other)).wait().outcome == "succeeded"
     clash = served.stage("true", receives=received(one, other, in_a_row=False)).wait()
-    assert (clash.outcome, '"S0" and "S1" have each kept a different "wheel"' in clash.message) == ("failed", True)
+    assert (clash.outcome, '"S0" and "S1" have each kept a different "wheel"' in clash.message) == (
+        "failed",
+        True,
+    )
 
 
 def test_an_exception_leaves_files_out_of_the_artifacts(served):
@@ -124,5 +127,8 @@ def test_a_venv_has_the_version_that_was_asked_for(served):
         lacking("put a second version of Python on PATH")
     for version in versions:
         attempt = served.stage("python -V", venv=version)
-        assert (attempt.wait().outcome, attempt.output[-1][: len(version) + 8]) == ("succeeded", f"Python {version}.")
+        assert (attempt.wait().outcome, attempt.output[-1][: len(version) + 8]) == (
+            "succeeded",
+            f"Python {version}.",
+        )
     assert served.stage("true", venv="3.2").wait().outcome == "error"

@@ -47,7 +47,7 @@ def test_each_body_has_a_valid_example_and_each_route_is_in_the_manual(world):
             re.sub(r"{\w+}", "{}", path).replace("/api/v1/repos/{}/{}", "R").replace("/api/v1/builds/{}", "B")
         )
 
-    manual = re.sub(r"{\w+}", "{}", PAGES["rest.md"])
+    manual = re.sub(r"{\w+}", "{}", PAGES["docs/reference/rest"])
     assert [
         path
         for method, path in operations

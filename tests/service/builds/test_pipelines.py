@@ -116,7 +116,12 @@ def test_a_job_gets_its_keys_and_variables(world):
     work = assignment.work
     assert (work.run, work.setup, work.venv, work.shell) == (["one", "two"], ["pip install ."], True, "bash")
     assert work.env == [("A", "1"), ("B", "3.10"), ("A", "${A}2")]
-    assert (assignment.timeout, assignment.variables) == (5400, {"CI": "true", "BUILD_ID": "1"})
+    assert assignment.timeout == 5400
+    assert [assignment.variables[name] for name in ("CI", "BUILD_ID", "DGL_BUILD_URL")] == [
+        "true",
+        "1",
+        "http://bot.test/builds/1",
+    ]
     assert assignment.source.origin == f"{world.github.url}/acme/widgets.git"
 
 

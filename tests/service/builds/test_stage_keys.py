@@ -62,7 +62,10 @@ def test_an_allowed_failure_is_shown_and_fails_nothing(world):
     """).open_pull()
     assert world.runner.finish_all(failing=["Next"]) == ["Next", "After"]
     comment = world.reply()
-    assert (status_of(comment), "❌ failed, which is allowed" in comment) == ((1, "✅ CI test succeeded."), True)
+    assert (status_of(comment), "❌ failed, which is allowed" in comment) == (
+        (1, "✅ CI test succeeded."),
+        True,
+    )
     assert set(world.github.statuses(pull.sha).values()) == {"success"}
 
 

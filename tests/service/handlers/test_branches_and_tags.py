@@ -75,11 +75,15 @@ def test_only_the_default_branch_says_what_is_built_and_nothing_is_built_twice(w
         push(world, f"refs/{ref}", {".dgl-bot.yml": PIPELINE.replace("release/*, !release/old", "'*'")})
     push(world, "refs/heads/release/1")
     assert world.runner.finish_all() == ["Wheel", "Unit"]
-    world.github.repository.git("-c", "user.name=t", "-c", "user.email=t@t", "tag", "-am", "Two", "v2", "main")
+    world.github.repository.git(
+        "-c", "user.name=t", "-c", "user.email=t@t", "tag", "-am", "Two", "v2", "main"
+    )
     world.restart()
     world.poll()
     assert world.runner.finish_all() == ["Wheel", "Publish"]
-    world.github.emit("push", ref="refs/tags/v2", before="0" * 40, after=world.github.repository.sha("refs/tags/v2"))
+    world.github.emit(
+        "push", ref="refs/tags/v2", before="0" * 40, after=world.github.repository.sha("refs/tags/v2")
+    )
     world.restart()
     world.poll()
     assert world.runner.finish_all() == []

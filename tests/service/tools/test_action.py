@@ -264,7 +264,7 @@ def test_the_function_at_fault_is_annotated_once_and_text_is_no_command(capsys):
 @pytest.mark.parametrize("label", [[], ["--label", "it's: #slow"]])
 def test_init_writes_two_workflows_that_actionlint_takes(hub, job, label):
     if not shutil.which("actionlint"):
-        lacking("needs `actionlint` on PATH (see docs/development.md)")
+        lacking("needs `actionlint` on PATH (see CONTRIBUTING.md)")
     work = job(hub, "push", {}, hub.repository.sha("main")) / "work"
     assert invoke("init", "--actions", *label).output.count("Wrote .github/workflows/benchmarks") == 2
     assert invoke("init", "--actions").output.count("as it is") == 2
