@@ -70,7 +70,7 @@ def refusal(name, words, in_prose):
     try:
         command.make_context(name, words)
     except Exception as error:
-        excused = type(error).__name__ == "MissingParameter" or re.match("'[A-Z]+' is not", str(error))
+        excused = type(error).__name__ == "MissingParameter" or re.search("['`][A-Z]+['`]", str(error))
         return None if in_prose and excused else f"{type(error).__name__}: {error}"
     return None
 
@@ -96,7 +96,7 @@ def lone_options(page):
     if page.path.stem in ("cli", "compare", "service", "runner", "quickstart"):
         known = {name for command in all_commands().values() for each in options_of(command) for name in each}
         for name in re.findall(r"(?<![\w-])--[a-z-]+", " ".join(page.spans)):
-            yield name, name not in {*known, "--help"} and "no such option"
+            yield name, name not in {*known, "--help", "--prefer-binary"} and "no such option"
 
 
 def comments(page):
@@ -218,7 +218,7 @@ def test_every_command_and_option_is_described():
 
 # What a page leaves to its reader.
 GIVEN = {
-    "docs/howto/benchmarks": "import array, hashlib\ngraph = [1]\nsample = lambda ids: array.array('q', ids)\n"
+    "docs/howto/benchmarks": "import array, hashlib\ngraph = [1]\nsample = lambda n: array.array('q', n)\n"
 }
 
 

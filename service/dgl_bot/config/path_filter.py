@@ -30,7 +30,7 @@ def path_filter(patterns: list[str]) -> PathSpec[Any]:
 
 def is_touched(patterns: list[str], files: Collection[str], submodules: Collection[str]) -> bool:
     """A submodule that moved counts as a change to everything below it."""
-    return any(path_filter(patterns).match_files(files)) or any(
+    return any(path_filter(patterns).match_files({*files} - {*submodules})) or any(
         _reaches_into(patterns, each) for each in submodules
     )
 

@@ -59,8 +59,9 @@ def test_numbas_cache_lasts_until_any_python_file_changes(served, run):
     assert run(script) == []
 
 
-def test_a_failed_job_saves_and_one_that_was_cut_short_does_not(served, run, request):
-    run("touch $DGL_CACHE_DIR/whole; false", outcome="failed")
+def test_only_a_job_that_passed_saves(served, run, request):
+    run("touch $DGL_CACHE_DIR/whole")
+    run("touch $DGL_CACHE_DIR/unfinished; false", outcome="failed")
     cut = served.stage(
         "touch $DGL_CACHE_DIR/half; echo ready; sleep 600",
         cache=Cache(key=request.node.name, scopes=["shared"]),

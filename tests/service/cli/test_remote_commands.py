@@ -36,7 +36,8 @@ def dgl_bot(world):
         def run(*arguments, code=0, **others):
             done = CliRunner().invoke(app, arguments, env=env | others, catch_exceptions=False)
             assert done.exit_code == code, done.output
-            return json.loads(done.stdout) if "--json" in arguments else done.output
+            # The service's log, from another thread, may come first.
+            return json.loads(done.stdout.splitlines()[-1]) if "--json" in arguments else done.output
 
         run.url = url
         yield run
@@ -179,6 +180,9 @@ def test_a_filter_is_applied_or_refused(world, dgl_bot):
     for path, meant in (("builds/2/tests?status=failed", "outcome"), ("builds?pr=1", "pull")):
         reply = world.http.get(f"/api/v1/{path}", headers=world.reader)
         assert (reply.status_code, f"did you mean `{meant}`?" in reply.text) == (422, True)
+    first = world.get("/builds/1/attempts", limit=1)
+    rest = world.get("/builds/1/attempts", cursor=first["next"])
+    assert (first["items"] + rest["items"], rest["next"]) == (world.get("/builds/1/attempts")["items"], None)
     (found,) = world.get(f"/repos/{REPO}/pulls", head="change-2")["items"]
     assert (found["number"], found["head_ref"]) == (2, "change-2")
 

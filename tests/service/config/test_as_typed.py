@@ -52,6 +52,8 @@ def test_paths_take_a_nested_file_however_they_are_written(paths):
     ("paths", "expected"),
     [
         ("third/lib/", True),
+        ("third/lib", True),
+        ("lib", True),
         ("third/lib/src/*.c", True),
         ("third/**/*.c", True),
         ("'*.c'", True),
@@ -145,6 +147,7 @@ def test_the_settings_read_a_variable_in_every_secret_alike(settings, typed):
     read = settings(f"""
     repositories:
       a/b:
+        forge: github
         token: {typed}
         webhook_secret: {typed}
     secrets:

@@ -36,7 +36,12 @@ def check_it_is_whole(world, db):
     world.start().restart(db, data_dir="old")
     for path, then in THEN["answers"].items():
         reply = world.http.get(f"/api/v1{path}", headers=THEN["headers"]).raise_for_status()
-        assert as_far_as(then, reply.text if isinstance(then, str) else reply.json()) == then, path
+        now = reply.text if isinstance(then, str) else reply.json()
+        if path.endswith("/series"):  # Change points are not stored, and a paired verdict now is one.
+            (step,), steady = (series["change_points"] for series in now["items"])
+            assert (step["ratio"], steady) == (1.1, [])
+            now["items"][0]["change_points"] = []
+        assert as_far_as(then, now) == then, path
     assert "twö" in world.http.get(THEN["link"]).text
     with db.read() as session:
         waiting = session.scalars(select(Delivery).filter_by(state="pending").order_by(Delivery.id))

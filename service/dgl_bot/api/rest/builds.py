@@ -11,7 +11,7 @@ from dgl_bot.api import stages
 from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.errors import ApiError
 from dgl_bot.api.rest import schemas
-from dgl_bot.api.rest.paging import Page, ThePaging, page_of
+from dgl_bot.api.rest.paging import Page, ThePaging, TheShortPaging, page_of
 from dgl_bot.queries import builds
 from dgl_bot.store.blobs.base import opened
 from dgl_bot.store.models import BenchmarkRecord, Build, BuildKind, BuildStatus, CaseRecord, Mark, Pull
@@ -82,12 +82,12 @@ def get_build(bot: TheBot, caller: TheCaller, build_id: Id) -> schemas.Build:
 
 @router.get("/builds/{build_id}/attempts")
 def list_attempts(
-    bot: TheBot, caller: TheCaller, build_id: Id, stage: stages.AnyStage = None
+    bot: TheBot, caller: TheCaller, paging: TheShortPaging, build_id: Id, stage: stages.AnyStage = None
 ) -> Page[schemas.Attempt]:
-    """Each try at each stage, always on one page."""
+    """Each try at each stage."""
     with bot.db.read() as session:
         jobs = stages.chosen(caller.build(session, build_id), stage)
-        return Page(items=[attempt for job in jobs for attempt in schemas.attempts(job)], next=None)
+        return paging.page([attempt for job in jobs for attempt in schemas.attempts(job)])
 
 
 @router.get("/builds/{build_id}/tests")

@@ -60,4 +60,18 @@ class Paging:
         return page_of(self.rows(session, table, query, newest_first), self.limit, lambda row: row.id, shape)
 
 
+@dataclass
+class ShortPaging:
+    """For a list that one build bounds."""
+
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=CURSOR)] = None
+    limit: Annotated[int | None, Query(ge=1, le=1000, description="Default: all on one page.")] = None
+
+    def page(self, items: list[Item]) -> Page[Item]:
+        start = int(self.cursor or 0)
+        end = start + (self.limit or len(items))
+        return Page(items=items[start:end], next=str(end) if items[end:] else None)
+
+
 ThePaging = Annotated[Paging, Depends()]
+TheShortPaging = Annotated[ShortPaging, Depends()]

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from dgl_bot.api.access import Id, TheBot, TheCaller
 from dgl_bot.api.rest import schemas
-from dgl_bot.api.rest.paging import Page, ThePaging, page_of
+from dgl_bot.api.rest.paging import Page, ThePaging, TheShortPaging, page_of
 from dgl_bot.queries import runners
 from dgl_bot.store.models import Runner
 
@@ -32,8 +32,10 @@ def list_queue(
 
 
 @router.get("/builds/{build_id}/queue")
-def list_queue_of_build(bot: TheBot, caller: TheCaller, build_id: Id) -> Page[schemas.WaitingJob]:
-    """The same for one build, always on one page."""
+def list_queue_of_build(
+    bot: TheBot, caller: TheCaller, paging: TheShortPaging, build_id: Id
+) -> Page[schemas.WaitingJob]:
+    """The same for one build."""
     with bot.db.read() as session:
         found = runners.of_build(bot, session, caller.build(session, build_id))
-        return Page(items=[schemas.waiting_job(wait) for wait in found], next=None)
+        return paging.page([schemas.waiting_job(wait) for wait in found])
