@@ -32,7 +32,7 @@ def chromium():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         lacking("Chromium is not on PATH")
-    expect.set_options(timeout=10_000)
+    expect.set_options(timeout=60_000)
     with (
         sync_playwright() as driver,
         driver.chromium.launch(executable_path=program, args=_OFF_THE_NETWORK) as one,

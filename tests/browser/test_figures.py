@@ -127,6 +127,16 @@ def test_without_results_of_the_base_no_failure_is_called_new(page, scene):
     expect(page.locator("#failures .tag")).to_have_text(["flaky"])
 
 
+@pytest.mark.thorough
+def test_a_matrix_is_one_node_that_leads_to_its_cells(page, scene, tmp_path):
+    page.goto(f"/builds/{scene.failed}")
+    expect(page.locator(".node b")).to_have_text(["Lint", "Test", STAGE])
+    page.locator(".node", has_text="1 failed, 3 succeeded").click()
+    expect(page.locator(".timeline .cell")).to_have_count(4)
+    expect(page.locator(".timeline .cell").last).to_be_in_viewport()
+    page.screenshot(path=tmp_path / "matrix.png")
+
+
 def test_a_pull_requests_branch_finds_its_builds(page, scene):
     page.goto("/")
     page.get_by_label("Branch").fill(BRANCH)

@@ -66,9 +66,13 @@ def test_a_log_grows_and_ends_as_it_is_watched(firefox, scene):
     assert "Not updating" not in firefox.text()
 
 
-def test_a_comment_outlasts_a_lost_sign_in(firefox, scene):
+def test_a_comment_outlasts_a_look_elsewhere_and_a_lost_sign_in(firefox, scene):
     firefox.go(scene.url + THREAD)
     firefox.type("textarea", "two\nlines")
+    firefox.click(".rows .title")
+    firefox.wait_for("Summary")
+    firefox.call("/back")
+    firefox.wait_for("Thread")
     firefox.call("/cookie", "DELETE")
     firefox.wait_for("Signed out.")
     firefox.click(".compose .primary")
@@ -77,6 +81,7 @@ def test_a_comment_outlasts_a_lost_sign_in(firefox, scene):
     firefox.click(".compose .primary")
     firefox.wait_for("two\nlines")
     assert scene.world.get(f"{THREAD}/comments")["items"][-1]["body"] == "two\nlines"
+    assert firefox.evaluate("document.querySelector('textarea').value") == ""
 
 
 def test_back_after_signing_out_shows_the_form(firefox, scene):

@@ -68,10 +68,10 @@ def test_greeting_overrun_success_and_a_benchmark_table(hub, deployment, tmp_pat
     assert thread.next().startswith("Started [build 3]")
     table = thread.next()
     assert status_of(table) == (3, "⚠️ Regression test found 2 slower.")
-    assert "| `model.quality.track_rate` | 500.3 GFLOPS | 31.25 GFLOPS | -93.8% (higher is better) |" in table
-    assert re.search(r"^\| `kernel\.test_speed\.test_count` \|.*\| \*\*slower\*\* \|$", table, re.MULTILINE)
+    assert "| -93.8% (higher is better) | `model.quality.track_rate` | 500.3 GFLOPS | 31.25 GFLOPS |" in table
+    assert re.search(r"^\| \*\*slower\*\* \|.*\| `kernel\.test_speed\.test_count` \|", table, re.MULTILINE)
     assert re.search(
-        r"^\| `kernel\.test_speed\.test_greet` \|.*\| (unchanged|inconclusive) \|$", table, re.MULTILINE
+        r"^\| (unchanged|inconclusive) \|.*\| `kernel\.test_speed\.test_greet` \|", table, re.MULTILINE
     )
     await_statuses(hub, second, dict.fromkeys([*CI_CONTEXTS, "dgl-bot/regression/c5.9xlarge"], "success"))
 

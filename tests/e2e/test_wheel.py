@@ -110,4 +110,4 @@ def test_the_demo_tells_its_whole_story(wheel, tmp_path):
     ]
     assert statuses[3:] == ["⚠️ Regression test found 2 slower."]
     assert "2 of the 2 benchmarks that run the changed code, and 0 of the other" in demo.stdout
-    assert re.search(r"^\| `kernel\..*test_gather_features.*\*\*slower\*\* \|$", demo.stdout, re.MULTILINE)
+    assert re.search(r"^\| \*\*slower\*\* \|.*\| `kernel\..*test_gather_features", demo.stdout, re.MULTILINE)

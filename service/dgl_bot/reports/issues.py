@@ -79,7 +79,7 @@ def of_machine(
             md.text(units.quantity(level, series.unit)) for level in (step.level_before, step.level_after)
         )
         change = md.figure(units.change(step.figures(series.unit)))
-        return [md.code(series.name), *levels, change, f"`{step.after.commit[:10]}`"]
+        return [change, md.code(series.name), *levels, f"`{step.after.commit[:10]}`"]
 
     changed = [
         [
@@ -93,7 +93,7 @@ def of_machine(
         f"{units.count(len(slower), 'benchmark')} got slower on {md.code(run.base_ref)}, and no commit is at "
         "fault: measured in pairs, the commits before and after the step do not differ.",
         md.table(
-            ("Benchmark", "Before", "After", "Change", "First at"),
+            ("Change", "Benchmark", "Before", "After", "First at"),
             (figures(*each) for each in slower[:_MOST_ROWS]),
         ),
         f"This changed on {md.code(run.instance or '')} at the same time:",

@@ -57,7 +57,9 @@ def test_looking_at_builds_runners_and_the_queue(world, dgl_bot):
 
     listed, shown = dgl_bot("builds", "--status", "Failed"), dgl_bot("show", "#1")
     assert re.search(r"1 +acme/widgets#1/1 +ci +failed .* \[red\]x\[/red\]\]52", listed)
-    assert re.search(r"Unit test +failed +1 of 2 failed(.|\n)*test_a.\[red\]x.* new +assert 1 == 2", shown)
+    assert re.search(
+        r"Unit test +failed +1 of 2 failed(.|\n)*test_a.\[red\]x.* Unit test +assert 1 == 2", shown
+    )
     assert "\x1b" not in listed + shown
     assert dgl_bot("builds", "--json") == [world.get("/builds/1")]
     assert [test["name"] for test in dgl_bot("show", f"{REPO}#1/1", "--json")["failing_tests"]] == [HOSTILE]
@@ -82,7 +84,7 @@ def test_starting_and_stopping_builds(world, dgl_bot):
     verdicts = {"same": ("unchanged", 1), "bit": ("slower", 1.1), "sort": ("slower", 1.2)}
     attempt.report(benchmarks=[benchmark(f"kernel.{name}", *found) for name, found in verdicts.items()])
     assert re.search(
-        r"found 2 slower(.|\n)*kernel.sort +slower +2 ms +2.4 ms +\+20.0%.*\nkernel.bit.*\nkernel.same",
+        r"found 2 slower(.|\n)*slower +\+20.0% +kernel.sort +2 ms +2.4 ms.*\n.*kernel.bit.*\n.*kernel.same",
         dgl_bot("watch", "4"),
     )
     world.replies()
@@ -92,7 +94,7 @@ def test_a_bisection_shows_its_steps_and_a_build_without_stages_its_cause(world,
     pull = world.built_pull()
     dgl_bot("run", "1", "cpu", "kernel", "--bisect")
     world.runner.claim().report(benchmarks=[benchmark("kernel.sort", "slower", 1.2)])
-    assert re.search(r"Benchmark comparison +kernel.sort +slower", dgl_bot("show", "2"))
+    assert re.search(r"Benchmark comparison +slower +\+20.0% +kernel.sort", dgl_bot("show", "2"))
     pull.push({".dgl-bot.yml": "stagez: []"})
     world.replies()
     assert "did you mean `stages`?" in dgl_bot("logs", "3", "--follow")

@@ -199,7 +199,7 @@ def test_two_thousand_benchmarks_give_one_valid_comment(world):
     world.runner.claim().report(benchmarks=rows)
     comment = world.reply()
     assert status_of(comment) == (2, "⚠️ Regression test found 1000 slower.")
-    assert "| --- |\n| `kernel.b.test_1999[" in comment
+    assert "| --- |\n| **slower** | +199.9% | `kernel.b.test_1999[" in comment
     assert "The report has 950 more." in comment
     assert "- Hardware:" in comment
     assert [row["name"] for row in world.get("/builds/2/benchmarks.json")["benchmarks"]] == [
@@ -227,7 +227,7 @@ def test_the_comment_names_changed_results_and_the_functions_that_grew(world):
     ]
     world.runner.claim().report(benchmarks=rows)
     assert (
-        "**slower** |\n\n**The results changed:** `kernel.b.test_pick`. "
+        "+101.0% |\n\n**The results changed:** `kernel.b.test_pick`. "
         "Each side gives the same output every time, and the two differ.\n\n"
         "Where the time of `kernel.b.test_gather` grew, per call under a profiler:\n\n"
         "- `` Table.<locals>.`@all `` (`lib/a.py:7`): +2 ms, to 3 ms\n"

@@ -85,7 +85,7 @@ def test_a_slowdown_merged_among_ten_commits_becomes_one_issue_that_is_told_of_i
     assert issue.body.startswith(
         f"Commit {made[6]}, from pull request #1, made 2 benchmarks slower on `main`."
     )
-    assert all(part in issue.body for part in ("| `kernel.b.y` | 1 s | 1.2 s | +20.0% |", "`gather`"))
+    assert all(part in issue.body for part in ("| +20.0% | `kernel.b.y` | 1 s | 1.2 s |", "`gather`"))
 
     with world.bot.db.write() as session:  # as after a crash that has lost the handlers' receipts
         session.execute(update(Delivery).filter_by(kind="build").values(state="pending"))

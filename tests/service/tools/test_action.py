@@ -132,7 +132,7 @@ def test_compare_the_action_and_the_service_write_the_same_markdown(world, job):
     world.reply()
     world.runner.claim().report(**result)
     assert without_links(printed) == without_links(summary) == without_links(world.reply())
-    assert "| `s.cost` | 10 ms | 30 ms | +200.0% |" in printed
+    assert "| +200.0% | `s.cost` | 10 ms | 30 ms |" in printed
 
 
 def test_the_base_is_found_for_each_event_from_one_commit(hub, job):

@@ -9,6 +9,13 @@ for (const form of document.querySelectorAll("[data-keeps-fragment]")) form.acti
 // A form that is sent again must be the very same, so live updates leave it alone from now on.
 document.addEventListener("submit", (event) => (event.target.dataset.own = ""));
 
+// A browser keeps no typed text of a page that it may not store.
+for (const box of document.querySelectorAll("textarea")) {
+  box.value ||= sessionStorage.getItem(box.form.action) ?? "";
+  box.addEventListener("input", () => sessionStorage.setItem(box.form.action, box.value));
+  box.form.addEventListener("submit", () => sessionStorage.removeItem(box.form.action));
+}
+
 // A page that comes back from the browser's memory may be out of date, or from before signing out.
 addEventListener("pageshow", (event) => {
   if (!event.persisted) return;
