@@ -94,7 +94,7 @@ def junit_file(data):
 
 
 def _in_docs(pattern):
-    pages = (page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md")))
+    pages = (page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/**/*.md")))
     return [textwrap.dedent(found) for page in pages for found in re.findall(pattern, page, re.DOTALL)]
 
 
