@@ -49,6 +49,7 @@ MAX_SLOTS = 256
 MAX_GPUS = 64
 MAX_PACKAGES = 5000
 MAX_MESSAGE_CHARS = 4000
+DEFAULT_THRESHOLD = 0.02
 LABEL_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,63}$"
 HARDWARE_LABELS = ("cpu", "gpu", "win64")
 PREFIX = "[dgl-runner] "
@@ -204,7 +205,7 @@ class BenchmarkSuite(Environment):
     args: list[str] = []
     imports: list[str] = []
     exclude: list[str] = []
-    threshold: float = 0.02
+    threshold: float = DEFAULT_THRESHOLD
     """The least change, as a fraction, that is called slower or faster."""
     thresholds: list[tuple[str, float]] = []
     """Each takes its place for the benchmarks that the item matches. The last match decides."""

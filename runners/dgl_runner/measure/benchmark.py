@@ -8,7 +8,15 @@ from dataclasses import dataclass, field
 from dgl_runner.measure import direction, stats
 from dgl_runner.measure.problems import Problem, verdict_for
 from dgl_runner.measure.turns import Pace, Turn
-from dgl_runner.protocol import MAX_MESSAGE_CHARS, BenchmarkResult, FunctionTime, PairSamples, Side, Verdict
+from dgl_runner.protocol import (
+    DEFAULT_THRESHOLD,
+    MAX_MESSAGE_CHARS,
+    BenchmarkResult,
+    FunctionTime,
+    PairSamples,
+    Side,
+    Verdict,
+)
 from dgl_runner.text import clip
 
 _OWN_FILES = "The benchmark's code differs: the head's does not run on the base, so each side ran its own."
@@ -35,6 +43,7 @@ class Benchmark:
     verdict: Verdict | None = None
     """None while it is still being measured."""
     message: str = ""
+    threshold: float = DEFAULT_THRESHOLD
     pace: Pace | None = None
     seconds: float = 0.0
     """How long its last turn took."""
@@ -78,7 +87,7 @@ class Benchmark:
     def warmed_up(self, turn: Turn, base: Problem | None) -> None:
         """`turn` is the one in which the head took part. `base` is None if the base can be measured too."""
         if not (head := turn.problems.get("head")):
-            self.pace, self.unit, self.notes = turn.pace, turn.unit, turn.notes
+            self.pace, self.unit, self.notes = turn.pace, turn.unit, self.notes | turn.notes
             if turn.cost:
                 self.higher_is_better = False
             elif self.higher_is_better is None:
@@ -105,11 +114,11 @@ class Benchmark:
                 self.pairs.append({side: array("d", own) for side, own in turn.samples.items()})
                 self.digests.append(turn.digests)
 
-    def check(self, alpha: float, threshold: float) -> None:
+    def check(self, alpha: float) -> None:
         """Judge it, if a check is planned at this number of pairs."""
         count = len(self.pairs)
         if self.verdict is None and (count in stats.CHECKS or stats.FIRST_CHECK <= count < stats.CHECKS[0]):
-            verdict = self._judge(alpha, threshold, planned=count in stats.CHECKS)
+            verdict = self._judge(alpha, planned=count in stats.CHECKS)
             most = stats.CHECKS[-1] if self.leans else min(stats.USUAL_PAIRS, stats.CHECKS[-1])
             if verdict != "inconclusive":
                 self.settle(verdict)
@@ -121,18 +130,18 @@ class Benchmark:
             "inconclusive", f"{len(self.pairs)} pairs of processes neither showed nor ruled out a change."
         )
 
-    def cut_short(self, alpha: float, threshold: float, why: str) -> None:
+    def cut_short(self, alpha: float, why: str) -> None:
         """Its time is up: a last check takes the place of the next planned one."""
         count = len(self.pairs)
         is_due = count >= stats.FEWEST_PAIRS and count not in stats.CHECKS
-        if is_due and (verdict := self._judge(alpha, threshold, planned=True)) != "inconclusive":
+        if is_due and (verdict := self._judge(alpha, planned=True)) != "inconclusive":
             self.settle(verdict)
         else:
             self.settle("not_compared", why)
 
-    def _judge(self, alpha: float, threshold: float, planned: bool) -> Verdict:
+    def _judge(self, alpha: float, planned: bool) -> Verdict:
         pairs = [(pair["base"], pair["head"]) for pair in self.pairs]
-        self.finding = stats.weigh(pairs, alpha, threshold, bool(self.higher_is_better), planned)
+        self.finding = stats.weigh(pairs, alpha, self.threshold, bool(self.higher_is_better), planned)
         if (
             self.higher_is_better is None
             and self.unit is not None

@@ -1,10 +1,6 @@
 """Which way is better, for a benchmark that reports its own value. Pure."""
 
 import re
-from collections.abc import Sequence
-
-from dgl_runner.measure import selection
-from dgl_runner.protocol import BenchmarkSuite
 
 _TIME = r"([pnuμm]?(s|secs?)|(nano|micro|milli)?seconds?|min|minutes?|h|hours?)"
 _COST = re.compile(rf"({_TIME}|[kmgt]?i?b|bytes|allocs)((/ ?|[ _]per[ _])(?! ?(cycle|{_TIME}$)).+)?")
@@ -39,16 +35,3 @@ def higher_is_better(name: str, unit: str) -> bool | None:
         return None if any(re.fullmatch("errors?|failures?|miss(es)?", word) for word in words) else True
     good, bad = (any(map(pattern.fullmatch, words)) for pattern in (_GOOD, _BAD))
     return good if good != bad else None
-
-
-def settings(suite: BenchmarkSuite, names: Sequence[str]) -> tuple[dict[str, bool], list[str]]:
-    """What the suite's `higher_is_better` says of these full names, and its items that match none."""
-    if isinstance(suite.higher_is_better, bool):
-        return dict.fromkeys(names, suite.higher_is_better), []
-    chosen, idle = {}, []
-    for item in suite.higher_is_better:
-        found = selection.matching(item.removeprefix("!"), {suite.name: names})
-        chosen.update(dict.fromkeys(found, not item.startswith("!")))
-        if not found:
-            idle.append(item)
-    return chosen, idle

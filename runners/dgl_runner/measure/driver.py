@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from dgl_runner.measure import causes, choice, direction, selection, stats
+from dgl_runner.measure import causes, choice, selection, stats, suite_settings
 from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.launcher import Launcher
@@ -90,7 +90,7 @@ def _check(suite: BenchmarkSuite) -> None:
         raise MeasureError(f"A suite's name may have at most {MAX_SUITE_NAME_CHARS} characters.")
     if suite.shards < 1:
         raise MeasureError(f"The `shards` of suite `{suite.name}` must be at least 1.")
-    if not 0 <= suite.threshold < math.inf:
+    if not all(0 <= each < math.inf for each in (suite.threshold, *dict(suite.thresholds).values())):
         raise MeasureError(f"The `threshold` of suite `{suite.name}` must not be negative.")
     for key, seconds in (("budget", suite.budget), ("timeout", suite.timeout)):
         if seconds is not None and seconds <= 0:
@@ -157,17 +157,10 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
             modules = choice.modules_to_list(plan.work, suite, [base / suite.path, head / suite.path])
             files_differ = any(map(overlay.changed, own_paths))
             run.survey(provenance, files_differ, None if files_differ else modules)
-            _direct(run, say)
+            is_whole = (files_differ or modules is None) and not run.unreadable
+            suite_settings.apply(suite, run.benchmarks, is_whole, say)
         choice.narrow(plan.work, runs)
         yield runs
-
-
-def _direct(run: SuiteRun, say: Say) -> None:
-    chosen, idle = direction.settings(run.suite, [benchmark.full_name for benchmark in run.benchmarks])
-    for benchmark in run.benchmarks:
-        benchmark.higher_is_better = chosen.get(benchmark.full_name)
-    for item in idle:
-        say(f"`{item}` in its `higher_is_better` matches no benchmark.")
 
 
 def _measure(work: BenchmarkWork, runs: Sequence[SuiteRun], progress: Progress, say: Say) -> None:

@@ -25,12 +25,11 @@ _FEWEST_CANDIDATES = 50
 
 
 class Schedule:
-    def __init__(self, benchmarks: Iterable[Benchmark], threshold: float) -> None:
+    def __init__(self, benchmarks: Iterable[Benchmark]) -> None:
         self.waiting = deque(benchmarks)
         self.started: list[Benchmark] = []
         self.start_seconds = 0.0
         """How long the last pair took to start."""
-        self._precision = _PRECISION * stats.unchanged_margin(threshold)
         self._first_seconds = self._further_seconds = self._warm_up_seconds = 0.0
         self._warmed_up, self._in_round = 0, 1
 
@@ -67,7 +66,8 @@ class Schedule:
         """The dearer it is to get a benchmark ready, the more it pays to sample it well."""
         overhead = benchmark.set_up_seconds + self.start_seconds / self._in_round
         stubborn = 2 if benchmark.finding else 1
-        return Effort(self._precision, stubborn * max(_TURN_SECONDS, overhead / 2))
+        precision = _PRECISION * stats.unchanged_margin(benchmark.threshold)
+        return Effort(precision, stubborn * max(_TURN_SECONDS, overhead / 2))
 
     def took(self, benchmark: Benchmark, turn: Turn) -> None:
         """Before the benchmark itself learns of the turn."""

@@ -53,7 +53,7 @@ class SuiteRun:
         self.found = Survey(Listing(), Listing(), Listing())
         self.files_differ = False
         """Whether the two commits' benchmark files do."""
-        self.schedule = Schedule([], suite.threshold)
+        self.schedule = Schedule([])
         self._budget, self._budget_ends = suite.budget or math.inf, math.inf
 
     @property
@@ -133,25 +133,25 @@ class SuiteRun:
         self._budget -= time.monotonic() - began
 
     def plan(self) -> None:
-        self.schedule = Schedule(self.open, self.suite.threshold)
+        self.schedule = Schedule(self.open)
 
     def measure(self, alpha: float, report: Report) -> None:
         """Give every benchmark its verdict."""
-        schedule, threshold = self.schedule, self.suite.threshold
+        schedule = self.schedule
         self._budget_ends = time.monotonic() + self._budget
         while (schedule.started or schedule.waiting) and self._left() > 0:
             self._round(alpha, report)
             report(schedule.started)
             schedule.end_round()
             for benchmark, seconds in schedule.beyond(self._left()):
-                benchmark.cut_short(alpha, threshold, self._out_of_time("It", seconds))
+                benchmark.cut_short(alpha, self._out_of_time("It", seconds))
             for benchmark in schedule.not_worth_it():
                 benchmark.give_up()
             report(schedule.started)
             schedule.end_round()
         why = self._out_of_time("The rest of the suite", schedule.seconds_left())
         for benchmark in (unsettled := self.open):
-            benchmark.cut_short(alpha, threshold, why)
+            benchmark.cut_short(alpha, why)
         self.plan()
         report(unsettled)
         self.launcher.rest()
@@ -186,7 +186,7 @@ class SuiteRun:
             else:
                 benchmark.warmed_up(turn, None)
             if turn.counts:
-                benchmark.check(alpha, self.suite.threshold)
+                benchmark.check(alpha)
             report([benchmark])
         unshared = (b for b in chosen if b.name not in self.found.shared.names and not b.pace)
         unclear = [b for b in chosen if b.name in troubled and b.name in begun] + list(

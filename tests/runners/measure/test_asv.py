@@ -128,7 +128,7 @@ def test_worse_is_slower_whichever_way_the_unit_points(project, compare):
         "track_overruled": ("slower", 1, 2, 2, "%"),
     }
     assert by_name(result)["track_same"].samples[0].head == [1234567, 1234567]
-    assert "`typo` in its `higher_is_better` matches no benchmark." in project.said
+    assert "`typo` in the suite's `higher_is_better` matches no benchmark." in project.said
 
 
 def test_time_and_memory_are_each_side_s_own(project, compare):

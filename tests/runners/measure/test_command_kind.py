@@ -68,6 +68,14 @@ def test_one_run_serves_all_benchmarks_and_the_sides_take_turns(project, compare
     assert all(one != other for one, other in zip(order[5::2], order[6::2], strict=True))
 
 
+def test_the_last_item_of_thresholds_that_matches_decides_and_an_idle_one_is_noted(compare):
+    value = "$(test $DGL_SIDE = base && echo 100 || echo 108)"
+    run = f'for name in calm noisy_a noisy_b; do echo $name {value} ms; done > "$DGL_RESULTS_FILE"'
+    result = compare(run, thresholds=[("noisy", 0.1), ("_b$", 0.05), ("nosiy", 0.5)])
+    assert verdicts(result) == {"calm": "slower", "noisy_a": "unchanged", "noisy_b": "slower"}
+    assert by_name(result)["noisy_a"].message == "`nosiy` in the suite's `thresholds` matches no benchmark."
+
+
 def test_commands_that_write_nothing_are_timed(compare):
     [row] = compare("sleep 0.05", "sleep 0.05").benchmarks
     assert (row.name, row.unit) == ("perf.run", "seconds")

@@ -36,11 +36,11 @@ def add_pair(benchmark, log_ratio):
 
 def simulate(chance, noise, ratios, threshold=0.02):
     alpha = stats.error_rate(len(ratios))
-    benchmarks = [Benchmark("suite", "name") for _ in ratios]
+    benchmarks = [Benchmark("suite", "name", threshold=threshold) for _ in ratios]
     for benchmark, ratio in zip(benchmarks, ratios, strict=True):
         while benchmark.verdict is None:
             add_pair(benchmark, math.log(ratio) + noise(chance))
-            benchmark.check(alpha, threshold)
+            benchmark.check(alpha)
     return benchmarks
 
 
@@ -129,7 +129,7 @@ def test_the_early_checks_seldom_clear_such_a_change_whatever_the_noise(spread):
         benchmark = Benchmark("suite", "name")
         for _ in range(stats.CHECKS[0] - 1):
             add_pair(benchmark, math.log(1.05) + chance.gauss(0, spread))
-            benchmark.check(alpha, 0.02)
+            benchmark.check(alpha)
         cleared += benchmark.verdict is not None
     assert cleared <= 0.04 * 1000
 
@@ -165,7 +165,7 @@ def test_a_spent_budget_gives_the_verdict_reached_so_far(pairs, verdict):
     benchmark, chance = Benchmark("suite", "name"), random.Random(7)
     for _ in range(pairs):
         add_pair(benchmark, math.log(2) + normal(chance))
-    benchmark.cut_short(stats.error_rate(1), 0.02, "No time.")
+    benchmark.cut_short(stats.error_rate(1), "No time.")
     assert benchmark.verdict == verdict
     assert benchmark.message == ("No time." if verdict == "not_compared" else "")
 
@@ -178,7 +178,7 @@ def test_coarse_values_that_often_tie_seldom_raise_an_alarm_and_still_show_a_cha
         while benchmark.verdict is None:
             samples = {"base": [chance.choice((0.11, 0.12))], "head": [chance.choice(heads)]}
             benchmark.measured(Turn(None, samples=samples))
-            benchmark.check(stats.error_rate(100), 0.02)
+            benchmark.check(stats.error_rate(100))
         return benchmark.verdict
 
     # Once in 2,048 runs, six pairs make both sides look constant.

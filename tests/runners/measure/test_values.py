@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from dgl_runner.measure import direction, stats
+from dgl_runner.measure import direction, stats, suite_settings
+from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.protocol import BenchmarkSuite
 
 ALPHA = stats.error_rate(8)
@@ -86,4 +87,6 @@ def test_direction_follows_the_unit_and_the_name(name, units, is_higher_better):
 )
 def test_the_last_item_that_matches_decides(setting, expected):
     suite = BenchmarkSuite(name="s", kind="asv", path="p", higher_is_better=setting)
-    assert direction.settings(suite, ["s.hits", "s.hits_missed"]) == (expected, [])
+    rows = [Benchmark("s", "hits"), Benchmark("s", "hits_missed")]
+    suite_settings.apply(suite, rows, True, pytest.fail)
+    assert [row.higher_is_better for row in rows] == [expected.get(row.full_name) for row in rows]
