@@ -44,6 +44,8 @@ MAX_ARTIFACT_BYTES = 2 * 2**30
 MAX_RESULT_BYTES = 128 * 2**20
 MAX_TESTS = 200_000
 MAX_BENCHMARKS = 20_000
+MAX_PATH = 50
+MAX_FLAME_FRAMES = 300
 MAX_SHARDS = 64
 MAX_SLOTS = 256
 MAX_GPUS = 64
@@ -86,6 +88,8 @@ Verdict = Literal[
     "unreached",
 ]
 COMPARED: tuple[Verdict, ...] = ("slower", "faster", "unchanged", "inconclusive")
+PEAK_MEMORY = ":peak_memory"
+"""Ends the name of a benchmark's row for memory."""
 ALL_SKIPPED = "It is skipped, like all the others:"
 """Where a whole run has only `skipped` rows, they become `not_compared`, with this before their messages."""
 
@@ -322,17 +326,47 @@ class PairSamples(_Wire):
     head: list[float] = Field(fail_fast=True)
 
 
+Names = Annotated[list[Name], Field(max_length=MAX_PATH, fail_fast=True)]
+_Line = Annotated[int, Field(ge=0, lt=2**31)]
+
+
 class FunctionTime(_Wire):
-    """The seconds that a function takes of one call of a benchmark."""
+    """A function's part of a slowdown. Rows of release 0.1 have only the fields that lack a default."""
 
     function: Name
     file: Name
-    """From the checkout's root if `own`. Empty for a function that is not written in Python."""
-    line: int = Field(ge=0, lt=2**31)
+    """From the checkout's root if `own`. Empty for a built-in function."""
+    line: _Line
     own: bool
-    """It is the project's, and its time includes the libraries that it calls."""
+    """It is the project's."""
     base: float
+    """The seconds that it takes of one call of the benchmark, with what it calls, less the other entries'."""
     head: float
+    last_line: _Line = 0
+    changed: bool = False
+    """The diff touches it."""
+    uses: Name = ""
+    """A name that it reads and that the diff touches, such as a constant, if it is not itself changed."""
+    share: float | None = Field(default=None, ge=0, le=1)
+    """Of the measured slowdown. 0 for a changed function that ran, and may have made others slow."""
+    path: Names = []
+    """The project's calls from the benchmark down to it, itself included."""
+    below: Names = []
+    """The calls below it in which most of its growth lies."""
+    base_calls: float | None = None
+    """In one call of the benchmark. None where it was only sampled."""
+    head_calls: float | None = None
+
+
+class FlameFrame(_Wire):
+    """A function on one call path. Those that it calls follow it, one level deeper."""
+
+    function: Name
+    depth: int = Field(ge=0, lt=MAX_FLAME_FRAMES)
+    base: float = Field(ge=0)
+    """Seconds in one call of the benchmark, with what it calls."""
+    head: float = Field(ge=0)
+    changed: bool = False
 
 
 class BenchmarkResult(_Wire):
@@ -353,7 +387,8 @@ class BenchmarkResult(_Wire):
     results_changed: bool = False
     """Each side gave one digest of its output throughout, and the two differ."""
     profile: list[FunctionTime] = Field(default=[], max_length=50)
-    """The functions whose time grew, most first."""
+    """Why it is slower. The likeliest cause comes first."""
+    flame: list[FlameFrame] = Field(default=[], max_length=MAX_FLAME_FRAMES, fail_fast=True)
     chosen: Message = ""
     """With `affected`: how the change can reach it."""
 

@@ -15,6 +15,8 @@ class SuiteKind:
     """Ends the sentence that says that no benchmark was found."""
     imports_project: bool = True
     """The worker itself runs the project's code, and so can profile it."""
+    measures: tuple[str, ...] = ("time", "memory")
+    """What its `measure` may hold."""
     files: tuple[str, ...] = ()
     """Patterns for its files, if they may lie among the code under test. Otherwise `path` holds only them."""
     process_each: bool = False
@@ -46,5 +48,6 @@ SUITE_KINDS = {
         keys=("run", "higher_is_better"),
         why_empty="its `run` reports none",
         imports_project=False,
+        measures=("time",),
     ),
 }

@@ -33,7 +33,9 @@ from dgl_runner import protocol, result_lines
 from dgl_runner.cli import token
 from dgl_runner.jobs import cache
 from dgl_runner.measure import selection
-from dgl_runner.measure.harness import asv_discovery, lazy, names, results_file
+from dgl_runner.measure.causes import changes
+from dgl_runner.measure.harness import asv_discovery, lazy, names, profiling, results_file
+from dgl_runner.measure.harness.formats import catch2
 from dgl_runner.outputs import artifacts, junit, junit_xml
 from dgl_runner.workspace import added_variables, paths, variables
 
@@ -101,7 +103,10 @@ IN_THE_CODE = {
         results_file.MAX_BYTES,
         results_file.MAX_ENTRIES,
         results_file.MAX_JSON_VALUES,
+        catch2.MAX_DEPTH,
     ],
+    "A profile": [profiling.MAX_NODES, protocol.MAX_FLAME_FRAMES],
+    "The files that a cause is looked for in": [changes.MAX_SOURCE_BYTES, changes.MAX_FILES],
     "The ids of the commits that it has": [source._MAX_REQUEST_BYTES],
     "A chunk of a log": [protocol.MAX_LOG_CHUNK_BYTES],
     "A result": [protocol.MAX_RESULT_BYTES, result_lines.MAX_LINES, result_lines.MAX_LINE_BYTES],

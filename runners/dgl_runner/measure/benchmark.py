@@ -3,7 +3,7 @@
 import statistics
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dgl_runner.measure import direction, stats
 from dgl_runner.measure.problems import Problem, verdict_for
@@ -11,7 +11,9 @@ from dgl_runner.measure.turns import Pace, Turn
 from dgl_runner.protocol import (
     DEFAULT_THRESHOLD,
     MAX_MESSAGE_CHARS,
+    PEAK_MEMORY,
     BenchmarkResult,
+    FlameFrame,
     FunctionTime,
     PairSamples,
     Side,
@@ -24,6 +26,9 @@ _EITHER_WAY = (
     "Neither its name nor its unit says which way is better, so any change counts as slower. "
     "`higher_is_better` settles that."
 )
+LEAST_BYTES = 4000
+"""A few more objects would double the peak of a call that holds next to nothing."""
+_FEW_BYTES = f"A difference of less than {LEAST_BYTES // 1000} kB counts as none."
 
 
 def plain(text: str) -> str:
@@ -65,12 +70,25 @@ class Benchmark:
     """Of its output, for each pair."""
     results_changed: bool = False
     profile: list[FunctionTime] = field(default_factory=list)
+    flame: list[FlameFrame] = field(default_factory=list)
+    about_cause: str = ""
+    """Why it has no cause, or what its cause may lack. Only a slowdown says so."""
+    is_memory: bool = False
+    """It is the row for the peak memory of its `case`."""
     chosen: str = ""
     """How the change can reach it, where that was asked."""
 
     @property
     def full_name(self) -> str:
         return f"{self.suite}.{self.name}" if self.name else self.suite
+
+    @property
+    def case(self) -> str:
+        """The name by which the workers know it."""
+        return self.name.removesuffix(PEAK_MEMORY) if self.is_memory else self.name
+
+    def for_memory(self) -> "Benchmark":
+        return Benchmark(self.suite, self.name + PEAK_MEMORY, self.verdict, self.message, is_memory=True)
 
     @property
     def leans(self) -> bool:
@@ -90,7 +108,9 @@ class Benchmark:
             self.pace, self.unit, self.notes = turn.pace, turn.unit, self.notes | turn.notes
             if turn.cost:
                 self.higher_is_better = False
-            elif self.higher_is_better is None:
+            if self.higher_is_better is None:
+                self.higher_is_better = turn.higher_is_better
+            if self.higher_is_better is None:
                 self.higher_is_better = direction.higher_is_better(self.name, turn.unit or "")
             if base:
                 self.lone_head = statistics.median(turn.samples["head"])
@@ -142,6 +162,11 @@ class Benchmark:
     def _judge(self, alpha: float, planned: bool) -> Verdict:
         pairs = [(pair["base"], pair["head"]) for pair in self.pairs]
         self.finding = stats.weigh(pairs, alpha, self.threshold, bool(self.higher_is_better), planned)
+        if self.is_memory and self.finding.verdict != "unchanged":
+            apart = statistics.median(abs(statistics.median(h) - statistics.median(b)) for b, h in pairs)
+            if max(apart, abs(self.finding.head - self.finding.base)) < LEAST_BYTES:
+                self.finding = replace(self.finding, verdict="unchanged", estimate=None)
+                self.notes.add(_FEW_BYTES)
         if (
             self.higher_is_better is None
             and self.unit is not None
@@ -155,6 +180,7 @@ class Benchmark:
         assert self.verdict is not None
         samples_per_side = max(1, most_samples // max(1, 2 * len(self.pairs)))
         notes = [_OWN_FILES] * self.own_files + sorted(self.notes) if self.pairs else []
+        notes += [self.about_cause] * (self.verdict == "slower")
         most_chars = max(400, 2 * most_samples)  # in a huge suite, the messages share a limit too
         digits = 5 if self.unit is None else 15
         result = BenchmarkResult(
@@ -163,10 +189,11 @@ class Benchmark:
             verdict=self.verdict,
             message=clip(plain("\n".join(filter(None, [self.message, *notes]))), most_chars),
             head=self.lone_head,
-            unit="seconds" if self.unit is None else self.unit,
+            unit=("bytes" if self.is_memory else "seconds") if self.unit is None else self.unit,
             higher_is_better=bool(self.higher_is_better),
             results_changed=self.results_changed,
             profile=self.profile,
+            flame=self.flame,
             chosen=plain(self.chosen),
             samples=[
                 PairSamples(

@@ -9,7 +9,7 @@ from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.preparation.tested_code import walk
 from dgl_runner.measure.suite import SuiteRun
-from dgl_runner.protocol import MAX_BENCHMARKS, BenchmarkSuite, BenchmarkWork
+from dgl_runner.protocol import MAX_BENCHMARKS, PEAK_MEMORY, BenchmarkSuite, BenchmarkWork
 
 
 def _names(run: SuiteRun) -> list[str]:
@@ -47,6 +47,7 @@ def modules_to_list(work: BenchmarkWork, suite: BenchmarkSuite, folders: Sequenc
 def narrow(work: BenchmarkWork, runs: Sequence[SuiteRun]) -> None:
     """Raises `MeasureError`."""
     chosen, total = _selected(work, runs), 0
+    chosen |= {name + PEAK_MEMORY for name in chosen}
     for run in runs:
         own = {run.suite.name: _names(run)}
         excluded = set[str]().union(*(selection.matching(item, own) for item in run.suite.exclude))
@@ -74,7 +75,7 @@ def narrow(work: BenchmarkWork, runs: Sequence[SuiteRun]) -> None:
 
 def _doubt_other_names(run: SuiteRun) -> None:
     """All would pass as new or removed, where it is likelier that the comparison went wrong."""
-    if run.open and not run.files_differ and not any(row.name in run.found.own.names for row in run.open):
+    if run.open and not run.files_differ and not any(row.case in run.found.own.names for row in run.open):
         for row in (row for row in run.benchmarks if row.verdict == "removed"):
             row.settle("not_compared", "The two sides have no benchmark's name in common.")
 

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from dgl_runner.measure import causes, choice, selection, stats, suite_settings
+from dgl_runner.measure import choice, digests, selection, stats, suite_settings
 from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
+from dgl_runner.measure.causes import profiles
 from dgl_runner.measure.launcher import Launcher
 from dgl_runner.measure.plan import Checkout, MeasureError, Plan
 from dgl_runner.measure.preparation import files, packages
@@ -34,15 +35,17 @@ def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
     """Measure the head against the base. Whatever the suites do, the answer is a `Result`."""
     began = time.monotonic()
     try:
-        with _surveyed(plan, say) as runs:
+        with _surveyed(plan, say) as (runs, diff):
             rows = [row for run in runs for row in (*run.unreadable, *run.benchmarks)]
+            for row in rows if plan.work.profile else ():
+                row.about_cause = profiles.UNFINISHED
             most_samples = MAX_SAMPLES // max(1, len(rows) + len(plan.work.settled))
             _measure(plan.work, runs, Progress(runs, show or in_lines(say), plan.journal, most_samples), say)
-            heads = {run.suite.name: run.head for run in runs if plan.work.lists_packages}
+            heads = {run.suite.name: run.sites["head"] for run in runs if plan.work.lists_packages}
             installed = packages.installed(heads)
-            causes.check_digests(runs, say)
-            if plan.work.profile:
-                causes.profile_slowdowns(runs, say)
+            digests.check_digests(runs, say)
+            if plan.work.profile and diff:
+                profiles.profile_slowdowns(runs, diff, say)
     except MeasureError as error:
         return Result(outcome="error", message=plain(str(error)))
     if plan.work.share == 1 and not plan.work.settled and all(row.verdict == "skipped" for row in rows):
@@ -66,7 +69,7 @@ def list_benchmarks(plan: Plan, say: Say) -> tuple[list[str], list[str]]:
 
     Raises `MeasureError`.
     """
-    with _surveyed(plan, say) as runs:
+    with _surveyed(plan, say) as (runs, _):
         unread = [row for run in runs for row in run.unreadable if row.verdict != "skipped"]
         problems = [plain(f"`{row.full_name}` cannot be listed: {row.message}") for row in unread]
         for run in runs:
@@ -86,6 +89,10 @@ def _check(suite: BenchmarkSuite) -> None:
         raise MeasureError(f"This runner does not know suites of kind `{suite.kind}`; upgrade it.")
     if not getattr(suite, key := suite.traits.required):
         raise MeasureError(f"Suite `{suite.name}` is of kind `{suite.kind}`, and so needs `{key}`.")
+    if unfit := [each for each in suite.measure if each not in suite.traits.measures]:
+        raise MeasureError(
+            f"Suite `{suite.name}` is of kind `{suite.kind}`, which cannot measure `{unfit[0]}`."
+        )
     if len(suite.name) > MAX_SUITE_NAME_CHARS:
         raise MeasureError(f"A suite's name may have at most {MAX_SUITE_NAME_CHARS} characters.")
     if suite.shards < 1:
@@ -119,7 +126,7 @@ def _resolved(plan: Plan) -> Plan:
 
 
 @contextmanager
-def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
+def _surveyed(plan: Plan, say: Say) -> Iterator[tuple[list[SuiteRun], Diff | None]]:
     """The suites, set up and with their selected benchmarks. No process outlives this."""
     deadline = time.monotonic() + (plan.seconds or math.inf)
     plan, suites = _resolved(plan), _suites_to_open(plan)
@@ -134,7 +141,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
         overlay = files.Overlay(
             [path for each in layouts for path in each["head"].shared], base, head, plan.scratch / "files"
         )
-        diff = Diff(base, head) if plan.work.affected else None
+        diff = Diff(base, head) if plan.work.affected or plan.work.profile else None
     except OSError as error:
         raise MeasureError(f"The head's benchmark files cannot be given to the base: {error}") from error
     with ExitStack() as cleanup:
@@ -151,7 +158,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
             job = adapter_job(suite, layout["head"], provenance.packages, plan.scratch)
             launcher = Launcher(suite, own_sites, overlay, job, plan.scratch, guard, say)
             cleanup.callback(launcher.close)
-            reach = Reach(diff, suite, layout["head"], own_sites) if diff else None
+            reach = Reach(diff, suite, layout["head"], own_sites) if diff and plan.work.affected else None
             runs.insert(0, run := SuiteRun(suite, own_sites, overlay, launcher, deadline, reach))
             own_paths = [*layout["head"].shared, *([layout["head"].path] if suite.path else [])]
             modules = choice.modules_to_list(plan.work, suite, [base / suite.path, head / suite.path])
@@ -160,7 +167,7 @@ def _surveyed(plan: Plan, say: Say) -> Iterator[list[SuiteRun]]:
             is_whole = (files_differ or modules is None) and not run.unreadable
             suite_settings.apply(suite, run.benchmarks, is_whole, say)
         choice.narrow(plan.work, runs)
-        yield runs
+        yield runs, diff
 
 
 def _measure(work: BenchmarkWork, runs: Sequence[SuiteRun], progress: Progress, say: Say) -> None:

@@ -142,20 +142,23 @@ class Launcher:
     def _turns(
         self, chosen: Sequence[Benchmark], sides: Sequence[Side], errand: Errand
     ) -> Iterator[tuple[Benchmark, Turn]]:
+        """Memory is measured in pairs of its own, so that its meters leave no trace in a time."""
         for own_files in sorted({benchmark.own_files for benchmark in chosen}, reverse=True):
-            alike = [benchmark for benchmark in chosen if benchmark.own_files == own_files]
             with self._overlay.lifted() if own_files else nullcontext():
-                for batch in [[benchmark] for benchmark in alike] if self._is_one_at_a_time else [alike]:
-                    yield from self._share_a_pair(batch, sides, errand, own_files)
+                for memory in (False, True):
+                    alike = [b for b in chosen if (b.own_files, b.is_memory) == (own_files, memory)]
+                    job = errand.job | {"own_files": own_files} | ({"memory": True} if memory else {})
+                    for batch in [[benchmark] for benchmark in alike] if self._is_one_at_a_time else [alike]:
+                        yield from self._share_a_pair(batch, sides, errand, job)
 
     def _share_a_pair(
-        self, chosen: list[Benchmark], sides: Sequence[Side], errand: Errand, own_files: bool
+        self, chosen: list[Benchmark], sides: Sequence[Side], errand: Errand, job: Event
     ) -> Iterator[tuple[Benchmark, Turn]]:
         """After a crash or a hang, a new pair takes over."""
         waiting = chosen[::-1]
         while waiting and errand.goes_on(waiting[-1]):
-            names = [benchmark.name for benchmark in reversed(waiting)]
-            with closing(self._pair_for(names, sides, errand.job | {"own_files": own_files})) as pair:
+            names = [benchmark.case for benchmark in reversed(waiting)]
+            with closing(self._pair_for(names, sides, job)) as pair:
                 if pair.lost:
                     # The other side has not been tried either.
                     problem = replace(next(iter(pair.lost.values())), status="aborted")

@@ -35,6 +35,7 @@ def record(turn: Turn, readings: Readings) -> None:
     turn.counts = turn.pace is not None
     turn.pace = turn.pace or Pace(1, first["wall"], unit=tidy_unit(first["unit"]))
     turn.unit, turn.cost = turn.pace.unit or "", first["cost"]
+    turn.higher_is_better = first["higher_is_better"]
     for side in sides:
         turn.notes |= {r["note"] for r in readings[side] if r["note"]}
         scales = {unit: factor(tidy_unit(unit), turn.unit) for unit in {r["unit"] for r in readings[side]}}

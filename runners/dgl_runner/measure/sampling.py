@@ -75,7 +75,6 @@ class _Sampler:
         """A later call may take another way than the one that warmed it up, as through a cache."""
         self._ask(self._sides, "sample", do="sample", count=1, core=None, shared=False, batched=False)
         self._finish({side: [] for side in self._sides})
-        self.turn.traces = self._pair.traces()
 
     def measure(self) -> None:
         turn, pace = self.turn, self.turn.pace
@@ -83,6 +82,8 @@ class _Sampler:
             readings = reported_values.take(self._sample, pace, once=self._rounds is not None)
             self._finish(readings)
             reported_values.record(turn, readings)
+            # A call has warmed it up, unless its rounds are fixed.
+            turn.counts |= bool(self._pair.job.get("memory")) and self._rounds is None
             return
         if self._rounds is not None:
             readings = self._fixed_rounds(self._rounds)
@@ -104,9 +105,9 @@ class _Sampler:
 
     def _finish(self, readings: Readings) -> None:
         for side, done in self._ask(readings, "done", do="finish").items():
-            self.turn.profiles[side] = [reading["profile"] for reading in readings[side]]
             if done["digest"]:
                 self.turn.digests[side] = done["digest"]
+        self.turn.traces = self._pair.traces()
 
     @property
     def _has_both(self) -> bool:

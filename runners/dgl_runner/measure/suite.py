@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from dgl_runner.measure.benchmark import Benchmark
@@ -16,7 +16,7 @@ from dgl_runner.measure.problems import Problem
 from dgl_runner.measure.reach.decision import Reach
 from dgl_runner.measure.schedule import Schedule
 from dgl_runner.measure.survey import Listing, Survey
-from dgl_runner.measure.turns import Effort, Turn
+from dgl_runner.measure.turns import SAME_CALLS, Effort, Turn
 from dgl_runner.measure.workers import Event
 from dgl_runner.protocol import BenchmarkSuite, Side
 from dgl_runner.text import duration
@@ -26,8 +26,6 @@ Report = Callable[[Sequence[Benchmark]], None]
 
 _TRACING_SHARE = 0.5
 """Of the time left. What has not been traced by then counts as reached."""
-_REPLAY = Effort(precision=math.inf, seconds=0.1)
-_SAME_CALLS = Effort(precision=math.inf, seconds=0)
 
 
 def _not_started(why: str) -> Listing:
@@ -44,9 +42,8 @@ class SuiteRun:
         deadline: float,
         reach: Reach | None,
     ) -> None:
-        self.suite, self.launcher = suite, launcher
-        self._sites, self._overlay, self._deadline, self._reach = sites, overlay, deadline, reach
-        self.head = sites["head"]
+        self.suite, self.sites, self.launcher = suite, sites, launcher
+        self._overlay, self._deadline, self._reach = overlay, deadline, reach
         self.benchmarks: list[Benchmark] = []
         self.unreadable: list[Benchmark] = []
         """What stands in for the head's modules that gave no benchmarks, or for the whole suite."""
@@ -69,7 +66,7 @@ class SuiteRun:
 
     def survey(self, provenance: Provenance, files_differ: bool, modules: list[str] | None) -> None:
         """Find the benchmarks, in all modules or in those, and check where each side takes its code from."""
-        self.files_differ, needs_own = files_differ, self._sites["base"].own_files
+        self.files_differ, needs_own = files_differ, self.sites["base"].own_files
         job = {"trace": True} if self._reach and not self._reach.everything else {}
         found = self._list(("head",) if needs_own else SIDES, provenance, modules, job)
         shared = own = found.get("base") or _not_started(
@@ -78,12 +75,13 @@ class SuiteRun:
         if files_differ or needs_own:
             with self._overlay.lifted():
                 own = self._list(("base",), provenance, modules, {"own_files": True})["base"]
-        if not (self._sites["head"].checkout / self.suite.path).exists() and not own.names:
+        if not (self.sites["head"].checkout / self.suite.path).exists() and not own.names:
             raise MeasureError(
                 f"The `path` of suite `{self.suite.name}`, `{self.suite.path}`, does not exist."
             )
         self.found = Survey(found["head"], shared, own)
-        self.benchmarks, self.unreadable = self.found.rows(self.suite.name)
+        rows, self.unreadable = self.found.rows(self.suite.name)
+        self.benchmarks = self.found.measured_for(rows, self.suite.measure)
         self.launcher.learn(self.found)
 
     def _list(
@@ -91,7 +89,7 @@ class SuiteRun:
     ) -> dict[Side, Listing]:
         found, usable = {}, []
         for side in sides:
-            site = self._sites[side]
+            site = self.sites[side]
             if not (site.checkout / self.suite.path).exists():
                 found[side] = Listing()
             elif site.failure:
@@ -106,7 +104,7 @@ class SuiteRun:
             problems = {module: Problem(**fields) for module, fields in event["problems"].items()}
             if (whole := problems.get("")) and whole.status != "skipped":
                 problems[""] = replace(whole, status="aborted")
-            found[side] = Listing(event["modules"], problems)
+            found[side] = Listing(event["modules"], problems, frozenset(event["untimed"]))
         return found
 
     def leave_out_unreached(self, traced: Callable[[], None]) -> None:
@@ -116,18 +114,19 @@ class SuiteRun:
         began = time.monotonic()
         until = began + _TRACING_SHARE * min(self._budget, self._deadline - began)
         errand = Errand(
-            lambda _: _SAME_CALLS,
+            lambda _: SAME_CALLS,
             goes_on=lambda _: not reach.everything and time.monotonic() < until,
             started=lambda pair: reach.imported(pair.traces()),
             job={"trace": True},
         )
-        both = [b for b in self.open if b.name in self.found.shared.names]
+        cases = dict.fromkeys(b.case for b in self.open if b.case in self.found.shared.names)
+        both = [Benchmark(self.suite.name, case) for case in cases]
         for benchmark, turn in self.launcher.turns(both, SIDES, errand):
             reach.ran(benchmark.name, turn.traces, is_whole=not turn.problems)
             traced()
         reach.conclude()
         for benchmark in self.open:
-            benchmark.chosen = reach.reason(benchmark.name)
+            benchmark.chosen = reach.reason(benchmark.case)
             if not benchmark.chosen:
                 benchmark.settle("unreached")
         self._budget -= time.monotonic() - began
@@ -175,7 +174,7 @@ class SuiteRun:
             schedule.start_seconds = pair.start_seconds
 
         errand, troubled = Errand(schedule.effort, goes_on, started), {}
-        on_both = [b for b in chosen if b.pace or b.name in self.found.shared.names]
+        on_both = [b for b in chosen if b.pace or b.case in self.found.shared.names]
         for benchmark, turn in self.launcher.turns(on_both, SIDES, errand):
             goes_on(benchmark)  # If its pair did not start, it has not been asked for.
             schedule.took(benchmark, turn)
@@ -188,7 +187,7 @@ class SuiteRun:
             if turn.counts:
                 benchmark.check(alpha)
             report([benchmark])
-        unshared = (b for b in chosen if b.name not in self.found.shared.names and not b.pace)
+        unshared = (b for b in chosen if b.case not in self.found.shared.names and not b.pace)
         unclear = [b for b in chosen if b.name in troubled and b.name in begun] + list(
             filter(goes_on, unshared)
         )
@@ -204,7 +203,7 @@ class SuiteRun:
         on_base = {name: turn.problems.get("base") for name, turn in turns.items()}
         for benchmark in chosen:
             if survey.own is not survey.shared or benchmark.name not in turns:
-                on_base[benchmark.name] = survey.own.obstacle(benchmark.name)
+                on_base[benchmark.name] = survey.own.obstacle(benchmark.case)
                 benchmark.own_files = on_base[benchmark.name] is None
         # The base's own files show whether it has a benchmark that works, and may then be measured instead.
         retried = [benchmark for benchmark in chosen if benchmark.own_files]
@@ -220,19 +219,18 @@ class SuiteRun:
                 benchmark.warmed_up(turn, on_base[benchmark.name])
 
     def replay(
-        self, chosen: list[Benchmark], pairs: int, profile: bool = False, seed: int | None = None
-    ) -> Iterator[tuple[Benchmark, list[Turn]]]:
-        """More pairs, outside the verdicts and the budget. With a seed, all make the same calls."""
+        self, chosen: Sequence[Benchmark], pairs: int, effort: Effort, job: Event, slowed: float = 1
+    ) -> dict[str, list[Turn]]:
+        """More pairs, outside the verdicts and the budget, by name. The job makes a turn `slowed`."""
         errand = Errand(
-            lambda _: _REPLAY if seed is None else _SAME_CALLS,
-            goes_on=lambda benchmark: time.monotonic() + 3 * benchmark.seconds < self._deadline,
-            job={"profile": profile} | ({} if seed is None else {"seed": seed}),
+            lambda _: effort,
+            goes_on=lambda benchmark: time.monotonic() + 3 * slowed * benchmark.seconds < self._deadline,
+            job=job,
         )
-        # A profiler's clock would count the other side's time on a shared core.
-        copies = [replace(b, pace=b.pace and replace(b.pace, shared=False, alone=None)) for b in chosen]
         turns: dict[str, list[Turn]] = {benchmark.name: [] for benchmark in chosen}
         for _ in range(pairs):
-            for benchmark, turn in self.launcher.turns(copies, SIDES, errand):
-                if not turn.problems:
-                    turns[benchmark.name].append(turn)
-        return ((benchmark, turns[benchmark.name]) for benchmark in chosen)
+            # A hang would cost its `timeout` again.
+            sound = [b for b in chosen if not any(turn.problems for turn in turns[b.name])]
+            for benchmark, turn in self.launcher.turns(sound, SIDES, errand):
+                turns[benchmark.name].append(turn)
+        return turns

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from dgl_runner.measure import selection
 from dgl_runner.measure.benchmark import Benchmark
-from dgl_runner.protocol import BenchmarkSuite
+from dgl_runner.protocol import PEAK_MEMORY, BenchmarkSuite
 
 _T = TypeVar("_T")
 
@@ -15,6 +15,8 @@ def apply(
 ) -> None:
     """Only where these are the whole suite is an item that matches none of them a mistake."""
     names = [benchmark.full_name for benchmark in benchmarks]
+    # An item may be meant for the runs with `--memory`.
+    names += [name + PEAK_MEMORY for name in names if "memory" not in suite.measure]
     notes = set()
 
     def by_last_match(key: str, items: Iterable[tuple[str, _T]]) -> dict[str, _T]:

@@ -1,5 +1,6 @@
 """Which benchmarks each side's files hold, and the rows that follow from that alone. Pure."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dgl_runner.measure.benchmark import Benchmark
@@ -17,6 +18,8 @@ class Listing:
     """Each with its module."""
     problems: dict[str, Problem] = field(default_factory=dict)
     """Of each module or folder that gave no benchmarks. The empty name stands for the whole suite."""
+    untimed: frozenset[str] = frozenset()
+    """Those that report their own values."""
 
     def obstacle(self, name: str) -> Problem | None:
         """Why a benchmark cannot be run. None if it was found."""
@@ -35,6 +38,12 @@ class Survey:
     """The base's, with the head's benchmark files."""
     own: Listing
     """The base's, with its own. It is `shared` where the files are the same."""
+
+    def measured_for(self, rows: list[Benchmark], measures: Collection[str]) -> list[Benchmark]:
+        """Each timed benchmark gets a row for each measure. The times come first, and so get the budget."""
+        untimed = self.head.untimed | self.shared.untimed | self.own.untimed
+        in_memory = [row.for_memory() for row in rows if "memory" in measures and row.name not in untimed]
+        return [row for row in rows if "time" in measures or row.name in untimed] + in_memory
 
     def rows(self, suite: str) -> tuple[list[Benchmark], list[Benchmark]]:
         """One for each benchmark, and one for each module of the head that failed or skipped as a whole."""

@@ -1,5 +1,6 @@
 """A pair's turn at one benchmark: how it is to be sampled, and what came of it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,10 @@ class Effort:
     """For both sides together."""
 
 
+SAME_CALLS = Effort(precision=math.inf, seconds=0)
+"""Two samples, so that every such turn makes the same calls."""
+
+
 @dataclass
 class Turn:
     pace: Pace | None
@@ -50,13 +55,13 @@ class Turn:
     """Of reported values."""
     cost: bool = True
     """Less is better, whatever the suite's settings say."""
+    higher_is_better: bool | None = None
+    """What its harness says."""
     notes: set[str] = field(default_factory=set)
     """For its row."""
     digests: dict[Side, str] = field(default_factory=dict)
-    profiles: dict[Side, list[Any]] = field(default_factory=dict)
-    """One for each sample, if the job asked for them."""
     traces: dict[Side, list[Any]] = field(default_factory=dict)
-    """One for each process, if the job asked for them."""
+    """One for each process, if the job asked for a trace or a profile."""
     set_up_seconds: float = 0.0
     """Until both sides were ready to be sampled."""
     seconds: float = 0.0

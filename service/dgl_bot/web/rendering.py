@@ -19,10 +19,10 @@ from starlette.types import Receive, Scope, Send
 from dgl_bot.api import cookies, errors
 from dgl_bot.api.access import Caller, TheCaller, same_secret
 from dgl_bot.bot import Bot
-from dgl_bot.reports import benchmarks, bisection, results
+from dgl_bot.reports import benchmarks, bisection, profiles, results
 from dgl_bot.store.models import UNFINISHED, Build
 from dgl_bot.text import units
-from dgl_bot.web import assets, formats, plots
+from dgl_bot.web import assets, flame, formats, plots
 
 templates = Environment(
     loader=PackageLoader("dgl_bot.web"),
@@ -35,8 +35,10 @@ templates = Environment(
 templates.globals.update(
     benchmarks=benchmarks,
     bisections=bisection,
+    flame=flame,
     formats=formats,
     plots=plots,
+    profiles=profiles,
     results=results,
     units=units,
     UNFINISHED=UNFINISHED,

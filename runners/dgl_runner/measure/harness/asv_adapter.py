@@ -199,15 +199,16 @@ class _Run:
     def _value(self) -> Value:
         """Each comes from a new process, so that a benchmark is called once in it, as under asv."""
         began = now()
-        value, profile = self._in_a_process(self._profiled_call)
+        value = self._in_a_process(self._profiled_call)
         unit = str(self._benchmark.unit)[:MAX_UNIT_CHARS]
         cost = self._kind in ("TimerawBenchmark", "MemBenchmark", "PeakMemBenchmark")
-        return Value(value, unit, cost, now() - began, profile)
+        return Value(value, unit, cost, now() - began)
 
-    def _profiled_call(self) -> tuple[float, list[list[Any]] | None]:
-        if profiler := self._worker.profiler():
-            return profiler.around(self._call)(), profiler.report(1)
-        return self._call(), None
+    def _profiled_call(self) -> Any:
+        if not self._worker.job.get("profile") or self._kind != "TrackBenchmark":
+            return self._call()
+        with self._worker.profiled():
+            return Stopwatch(disable_gc=False).time(self._call, (), {}, 1, keep=True)
 
     def _call(self) -> float:
         benchmark = self._benchmark
@@ -273,7 +274,8 @@ def main(worker: Worker) -> None:
         cases, problems = found.cases, found.problems
     except NotMeasured as problem:
         cases, problems = {}, {"": problem.fields()}
-    worker.collected({name: case.module for name, case in cases.items()}, problems)
+    untimed = [name for name, case in cases.items() if type(case.benchmark).__name__ != "TimeBenchmark"]
+    worker.collected({name: case.module for name, case in cases.items()}, problems, untimed)
     for case in worker.wanted(cases):
         if not worker.wait_for_turn():
             break

@@ -17,7 +17,7 @@ if sys.platform == "linux":
 else:
     from . import portable as system
 
-__all__ = ["Stopwatch", "busy_clock", "now", "system"]
+__all__ = ["Stopwatch", "busy_clock", "gpus_in_use", "now", "system"]
 
 # Taken before any suite is loaded, and wrapped: freezegun also replaces these functions wherever a module
 # has imported them.
@@ -33,25 +33,27 @@ def busy_clock() -> float:
     return now() - (system.scheduling() or (0.0, 0))[0]
 
 
-def _gpu_barrier() -> Callable[[], None] | None:
+def gpus_in_use() -> list[int]:
+    """Touching any other device would set up a context on it."""
     cuda = sys.modules.get("torch.cuda")
     if cuda is None or not cuda.is_initialized():
-        return None
+        return []
+    return [d for d in range(cuda.device_count()) if d == cuda.current_device() or cuda.memory_reserved(d)]
 
+
+def _gpu_barrier() -> Callable[[], None] | None:
     def synchronize() -> None:
-        # Touching an unused device would set up a context on it.
         for device in devices:
-            cuda.synchronize(device)
+            sys.modules["torch.cuda"].synchronize(device)
 
-    devices = [d for d in range(cuda.device_count()) if d == cuda.current_device() or cuda.memory_reserved(d)]
-    return synchronize
+    return synchronize if (devices := gpus_in_use()) else None
 
 
 class Stopwatch:
     """Adds up one sample."""
 
-    wrap: ClassVar[Callable[[Callable[..., Any]], Callable[..., Any]] | None] = None
-    """While profiling: puts the profiler around the timed function, and so around none of its set-up."""
+    observer: ClassVar[Callable[[Callable[[], Any]], Any] | None] = None
+    """A profiler or a meter of memory, which then makes the timed calls, and so sees none of their set-up."""
     pauses_tracers: ClassVar[bool] = True
 
     def __init__(self, disable_gc: bool, held: list[Any] | None = None) -> None:
@@ -73,7 +75,7 @@ class Stopwatch:
         """Time so many calls. With `keep`, make one call and return its result."""
         collecting = gc.isenabled()
         tracer, profiler = (sys.gettrace(), sys.getprofile()) if self.pauses_tracers else (None, None)
-        if self._disable_gc:
+        if self._disable_gc and not Stopwatch.observer:
             gc.disable()
         if tracer or profiler:
             sys.settrace(None)
@@ -88,8 +90,12 @@ class Stopwatch:
                 gc.enable()
 
     def _time(self, function: Callable[..., Any], args: Any, kwargs: Any, calls: int, keep: bool) -> Any:
-        profiled = function if Stopwatch.wrap is None else Stopwatch.wrap(function)
-        further, barrier = repeat(None, calls - 1), _gpu_barrier()
+        call = partial(
+            self._call, function, args, kwargs, repeat(None, calls - 1) if calls > 1 else None, keep
+        )
+        if Stopwatch.observer:
+            call = partial(Stopwatch.observer, call)
+        barrier = _gpu_barrier()
         if barrier:
             barrier()
         before = system.scheduling()
@@ -99,15 +105,7 @@ class Stopwatch:
         start = now()
         if held:
             held.clear()
-        result = profiled(*args, **kwargs)
-        if type(result).__name__ in lazy.KINDS:
-            result = self._finish(result, partial(function, *args, **kwargs), further, keep)
-        elif held is not None and calls == 1:
-            held.append(result)
-        elif not keep:
-            result = None
-            for _ in further:
-                profiled(*args, **kwargs)
+        result = call()
         if barrier:
             barrier()
         wall = now() - start
@@ -130,10 +128,21 @@ class Stopwatch:
             self.slept += max(0.0, net - own)
         return result
 
-    @staticmethod
-    def _finish(first: Any, call: Callable[[], Any], further: Iterable[None], keep: bool) -> Any:
-        finish = partial(lazy.finish, first) if keep else partial(lazy.finish_all, first, call, further)
-        return finish() if Stopwatch.wrap is None else Stopwatch.wrap(finish)()
+    def _call(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, further: Iterable[None] | None, keep: bool
+    ) -> Any:
+        result = function(*args, **kwargs)
+        if type(result).__name__ in lazy.KINDS:
+            if keep:
+                return lazy.finish(result)
+            return lazy.finish_all(result, partial(function, *args, **kwargs), further or ())
+        if self._held is not None and further is None:
+            self._held.append(result)
+        elif not keep:
+            result = None
+            for _ in further or ():
+                function(*args, **kwargs)
+        return result
 
     def settle(self) -> None:
         """Let threads that still work or spin come to rest, or they would slow the other side's sample."""

@@ -13,9 +13,10 @@ import sys
 from pathlib import Path
 
 from .clock import now
+from .formats.figures import Entry, Figure
 from .names import distinct
 from .outcomes import NotMeasured, Value, describe_exit, tail
-from .results_file import Entry, Figure, by_name, read_entries
+from .results_file import by_name, read_entries
 from .worker import Worker
 
 _WHOLE_RUN = "run"
@@ -94,6 +95,7 @@ def _serve(worker: Worker, runs: _Runs, name: str) -> None:
             wall=seconds,
             exit_codes=figure.exit_codes,
             note=figure.note,
+            higher_is_better=figure.higher_is_better,
         )
 
     worker.serve_values(sample)

@@ -8,7 +8,7 @@ import math
 import signal
 import traceback
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 MAX_UNIT_CHARS = 100
 _MAX_MESSAGE_CHARS = 3000
@@ -43,11 +43,12 @@ class Value(NamedTuple):
     """Less is better, whatever the suite's settings say."""
     wall: float
     """How long it took to get."""
-    profile: list[list[Any]] | None = None
     exit_codes: tuple[int, ...] = ()
     """Those other than 0, where its harness was told to ignore them."""
     note: str = ""
     """For its row."""
+    higher_is_better: bool | None = None
+    """What its harness says, which the suite's settings overrule."""
 
 
 def usable(number: float) -> float:

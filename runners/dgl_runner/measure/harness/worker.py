@@ -1,7 +1,7 @@
 """One side of a pair. It finds a suite's benchmarks, then runs those that it is told to, sample by sample.
 
     driver                          worker
-    the job                         collected {modules, problems, origins}
+    the job                         collected {modules, problems, origins, untimed}
     the names to run
     for each of them, until `end`:
       run {warm_up}                 ready {rounds, note, batches, prepares, core}, or done
@@ -14,8 +14,8 @@ A benchmark that reports its own values is `ready {values: true}`, and its sampl
 A side that is `ready {batches: true}` can make several calls after one set-up, and does so for
 `sample {batched: true}`. One that `prepares` answers `prepare` with `prepared`, once the set-up of its next
 call is made. With `sample {shared: true}` it stays on `core`, where the other side runs at the same time.
-In a job with `profile`, each sample also has a `profile`. In one with `trace`, `trace` events precede
-`collected` and each `done`.
+In a job with `memory`, a timed benchmark reports values too: the peaks of its calls. In one with `trace`,
+`trace` events precede `collected` and each `done`. In one with `profile`, they hold the profiles.
 
 An adapter is a module with `main(worker)`, which calls the methods of `Worker` in that order.
 """
@@ -37,10 +37,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .channel import Channel
-from .clock import Stopwatch, busy_clock, system
+from .clock import Stopwatch, busy_clock, now, system
 from .names import by_function, stable
 from .outcomes import Value
-from .profiling import Profiler
 from .seeds import Seeds
 
 _T = TypeVar("_T")
@@ -68,6 +67,15 @@ def _origins(package: str) -> list[str]:
     return list(spec.submodule_search_locations or [])
 
 
+@contextlib.contextmanager
+def _observed_by(observer: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
+    Stopwatch.observer = observer
+    try:
+        yield
+    finally:
+        Stopwatch.observer = None
+
+
 class Worker:
     def __init__(self, events: int) -> None:
         self._ballast, self.ballast_bytes = _scramble_memory()
@@ -81,6 +89,10 @@ class Worker:
         sys.path.insert(0, str(self._checkout))
         # The same in every process, since parameters drawn at random become part of a benchmark's name.
         self._seeds.seed(0)
+        if self.job.get("profile") or self.job.get("memory"):
+            from . import threads
+
+            threads.await_observers()
         self._tracer = None
         if self.job.get("trace"):
             from .tracing import Tracer
@@ -97,12 +109,19 @@ class Worker:
         wanted = self.job["modules"]
         return wanted is None or not module or any(f"{each}.".startswith(f"{module}.") for each in wanted)
 
-    def collected(self, modules: Mapping[str, str], problems: dict[str, dict[str, str]]) -> None:
-        """`modules` has each benchmark's. `problems` explains each module that gave no benchmarks."""
+    def collected(
+        self, modules: Mapping[str, str], problems: dict[str, dict[str, str]], untimed: Iterable[str] = ()
+    ) -> None:
+        """`modules` has each benchmark's. `problems` explains each module that gave no benchmarks.
+
+        The `untimed` report their own values.
+        """
         origins = {package: _origins(package) for package in self.job["packages"]}
         if self._tracer:
             self._channel.send("trace", **self._tracer.stop())
-        self._channel.send("collected", modules=modules, problems=problems, origins=origins)
+        self._channel.send(
+            "collected", modules=modules, problems=problems, origins=origins, untimed=[*untimed]
+        )
         # What is loaded by now stays. A collection would only walk through it, and in a fork copy its pages.
         gc.freeze()
 
@@ -143,16 +162,24 @@ class Worker:
         """Start the time limit anew. None is the suite's own."""
         self._channel.send("limit", seconds=seconds)
 
-    def profiler(self) -> Profiler | None:
-        """A new one, if the job asks for profiles."""
+    @contextlib.contextmanager
+    def profiled(self) -> Iterator[list[int]]:
+        """Around stopwatches, whose numbers of calls go into the list. With `py_spy`, that samples them."""
+        calls: list[int] = []
         if not self.job.get("profile"):
-            return None
-        homes = [(self._checkout, self._checkout)]
-        for package in self.job["imports"]:
-            for origin in map(Path, _origins(package)):
-                home = origin.parent if origin.stem == "__init__" else origin
-                homes.append((home, home.parents[package.count(".")]))
-        return Profiler(homes)
+            yield calls
+        elif self.job.get("py_spy"):
+            from .native import sampled
+
+            with sampled(self.job["py_spy"], Path(self.job["scratch"])) as report:
+                yield calls
+            self._channel.send("trace", **report)
+        else:
+            from .profiling import Profiler
+
+            with _observed_by((profiler := Profiler()).observe):
+                yield calls
+            self._channel.send("trace", **profiler.report(max(1, sum(calls))))
 
     def serve(
         self,
@@ -166,24 +193,28 @@ class Worker:
         if not self._may_serve:  # A plugin is running the test again.
             return
         self._may_serve = False
+        if self.job.get("memory"):
+            self._serve_peaks(sample, rounds)
+            return
         facts = {"note": note, "batches": batches, "prepares": bool(prepare), "core": system.current_core()}
-        self._channel.send("ready", rounds=rounds, **facts)
-        while (order := self._channel.receive())["do"] != "finish":
-            if order["do"] == "prepare":
-                began = busy_clock()
-                if prepare:
-                    prepare()
-                self._channel.send("prepared", spent=busy_clock() - began)
-            else:
-                self._channel.send("sample", **self._sample(sample, order))
+        with self.profiled() as calls:
+            self._channel.send("ready", rounds=rounds, **facts)
+            while (order := self._channel.receive())["do"] != "finish":
+                if order["do"] == "prepare":
+                    began = busy_clock()
+                    if prepare:
+                        prepare()
+                    self._channel.send("prepared", spent=busy_clock() - began)
+                else:
+                    reading = self._sample(sample, order)
+                    calls.append(reading["calls"])
+                    self._channel.send("sample", **reading)
 
     def _sample(self, sample: Callable[[int], Stopwatch], order: dict[str, Any]) -> dict[str, Any]:
-        self.batched, profiler, began = order["batched"], self.profiler(), busy_clock()
-        Stopwatch.wrap = profiler.around if profiler else None
+        self.batched, began = order["batched"], busy_clock()
         with system.on_core(order["core"], stay=order["shared"]):
             watch = sample(order["count"])
             core = system.current_core()
-        Stopwatch.wrap = None
         watch.settle()
         return {
             "calls": watch.calls,
@@ -194,8 +225,20 @@ class Worker:
             "others": watch.others,
             "spent": busy_clock() - began,
             "core": core,
-            "profile": profiler and profiler.report(watch.calls),
         }
+
+    def _serve_peaks(self, sample: Callable[[int], Stopwatch], rounds: int | None) -> None:
+        from .memory import Meter
+
+        def peak() -> Value:
+            meter, began = Meter(), now()
+            with _observed_by(meter.observe):
+                sample(1)
+            return Value(meter.peak, "bytes", cost=True, wall=now() - began)
+
+        if rounds and rounds > 1:  # Nothing may have warmed it up.
+            sample(1)
+        self.serve_values(peak, rounds)
 
     def serve_values(self, sample: Callable[[], Value], rounds: int | None = None) -> None:
         """Like `serve`, for a benchmark that reports its own values, one in each sample."""

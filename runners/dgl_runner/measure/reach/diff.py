@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dgl_runner.measure.preparation.snapshot import files_below
+from dgl_runner.protocol import Side
 
 _PROSE = re.compile(
     r".*\.(md|rst|pyi)|(license|licence|copying|notice|authors|changelog|changes|readme|citation)([.-](txt|cff))?"
@@ -29,6 +30,7 @@ class Diff:
 
     def __init__(self, base: Path, head: Path) -> None:
         old, new = set(files_below(base)), set(files_below(head))
+        self.tracked: dict[Side, set[Path]] = {"base": old, "head": new}
         self.files = sorted(old ^ new | {file for file in old & new if not _same(base / file, head / file)})
         listed = (head / ".gitmodules").read_text(errors="replace") if Path(".gitmodules") in new else ""
         folders = {folder for file in new for folder in file.parents}

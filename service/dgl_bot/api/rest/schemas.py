@@ -144,7 +144,7 @@ class Benchmark(Shape):
     results_changed: bool
     """Each side gave one digest of its output throughout, and the two differ."""
     profile: list[FunctionTime]
-    """For the worst slowdowns, the functions whose time grew, most first."""
+    """For the worst slowdowns, the functions to which they are due. The likeliest cause is first."""
     chosen: str
     """In a `bench` run, how the change can reach it."""
     samples: list[PairSamples] | None

@@ -27,6 +27,8 @@ class BenchmarkRecord(Table):
     results_changed: Mapped[bool] = mapped_column(default=False)
     profile: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     """Of `protocol.FunctionTime`."""
+    flame: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list, deferred=True)
+    """Of `protocol.FlameFrame`."""
     chosen: Mapped[str] = mapped_column(default="")
 
     samples: Mapped[list["SampleRecord"]] = relationship(order_by="SampleRecord.id")
