@@ -82,7 +82,9 @@ def marked_repository(world):
     world.runner.claim().log(MARKUP)
     post("/1/comments", body="@dgl-bot bisect cpu kernel")
     profile = [{"function": MARKUP, "file": MARKUP, "line": 1, "own": True, "base": 1, "head": 2}]
+    profile[0] |= {"share": 1, "uses": MARKUP, "path": [MARKUP] * 2, "below": [MARKUP]}
     details = {"unit": MARKUP, "message": MARKUP, "profile": profile, "samples": [{"base": [1], "head": [2]}]}
+    details["flame"] = [{"function": MARKUP, "depth": 0, "base": 1, "head": 2}]
     comparing = world.add_runner()
     while attempt := comparing.claim():
         attempt.report(benchmarks=[benchmark(f"kernel.{MARKUP}", "slower", 2, **details)])

@@ -121,4 +121,7 @@ class Suite(Runnable):
             raise problem(f"a suite of kind `{self.kind}` needs this key", required)
         if misplaced := sorted(foreign & self.model_fields_set):
             raise problem(f"a suite of kind `{self.kind}` does not take this key", misplaced[0])
+        if kind and (unfit := [each for each in self.measure if each not in kind.measures]):
+            why = "its commands can report that as a value of their own"
+            raise problem(f"a suite of kind `{self.kind}` cannot measure `{unfit[0]}`; {why}", "measure")
         return self

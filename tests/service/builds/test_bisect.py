@@ -62,7 +62,8 @@ def test_the_planted_commit_is_found_among_sixteen_and_confirmed(world):
         f"`{NAME}` got slower in commit `{commits[10]}`.\n\n- `{commits[10][:10]}` change\n\n"
         "A comparison with its parent confirms it: +20.0% (+19.0% to +21.0%).\n\n"
         f"Where the time of `{NAME}` grew, per call under a profiler:\n\n"
-        "- `gather` (`lib/a.py:7`): +400 µs, to 1.4 ms\n\n"
+        f"- `gather` ([`lib/a.py:7`]({world.github.url}/acme/widgets/blob/{commits[10]}/lib/a.py#L7)): "
+        "+400 µs, to 1.4 ms\n\n"
         "<details><summary>4 steps through 16 commits</summary>\n\n"
         "| Commit | The head against it | Found |\n| --- | --- | --- |\n"
         f"| `{commits[7][:10]}` change | +20.0% | before the slowdown |\n"
@@ -88,7 +89,7 @@ def test_commits_that_do_not_build_are_stepped_over(world, broken, finding):
     comment = world.reply()
     assert finding.format(*commits) in comment
     assert "does not run; stepped over" in comment
-    assert "- `gather` (`lib/a.py:7`)" in comment
+    assert "- `gather` ([`lib/a.py:7`](" in comment
 
 
 def test_a_base_that_does_not_build_is_no_proof_of_anything(world):
@@ -149,7 +150,7 @@ def test_without_a_slowdown_there_is_no_search_and_one_commit_needs_none(world):
     assert len(measure(world, {pull.sha: 1.2})) == 1
     comment = world.reply()
     assert f"got slower in commit `{pull.sha}`" in comment
-    assert "- `gather` (`lib/a.py:7`)" in comment
+    assert "- `gather` ([`lib/a.py:7`](" in comment
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "could not run"])

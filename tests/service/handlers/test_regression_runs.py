@@ -226,11 +226,12 @@ def test_the_comment_names_changed_results_and_the_functions_that_grew(world):
         benchmark("kernel.b.test_pick", "unchanged", results_changed=True),
     ]
     world.runner.claim().report(benchmarks=rows)
+    tree = f"{world.github.url}/acme/widgets/blob/{pull.sha}"
     assert (
         "**slower** |\n\n**The results changed:** `kernel.b.test_pick`. "
         "Each side gives the same output every time, and the two differ.\n\n"
         "Where the time of `kernel.b.test_gather` grew, per call under a profiler:\n\n"
-        "- `` Table.<locals>.`@all `` (`lib/a.py:7`): +2 ms, to 3 ms\n"
+        f"- `` Table.<locals>.`@all `` ([`lib/a.py:7`]({tree}/lib/a.py#L7)): +2 ms, to 3 ms\n"
         "- `numpy.ndarray.sort` (library): +1.9 ms, new\n\n<details>"
     ) in world.reply()
 

@@ -41,7 +41,7 @@ class Options:
             suite.threshold = self.threshold or suite.threshold
             if self.budget:
                 suite.budget = self.budget / len(work.suites)
-            if self.memory and "memory" not in suite.measure and suite.traits.imports_project:
+            if self.memory and "memory" not in suite.measure and "memory" in suite.traits.measures:
                 suite.measure = [*suite.measure, "memory"]
             if self.base_python:
                 suite.venv, suite.setup, suite.cache = False, [], []
