@@ -294,6 +294,31 @@ def test_a_project_in_another_language_gets_its_own_test_command(init):
     assert written() == {"stages": [{"name": "Unit test", "run": "cargo test"}]}
 
 
+def test_go_s_benchmarks_get_a_suite_for_each_module(init):
+    timed = "package a\nfunc BenchmarkSum(b *testing.B) {}\n"
+    others = {"b/b_test.go": "func Benchmarking(b *testing.B) {}", "testdata/c_test.go": timed}
+    init(
+        {"go.mod": "", "a_test.go": timed, "my pkg/a_test.go": timed, "x/go.mod": "", "x/a_test.go": timed}
+        | others
+    )
+    run = "go test -run='^$' -bench=. -benchmem -benchtime=100ms {} | tee \"$DGL_RESULTS_FILE\""
+    assert written()["suites"] == {
+        "go": {"kind": "command", "run": run.format('. "./my pkg"')},
+        "x": {"kind": "command", "run": "cd ./x && " + run.format(".")},
+    }
+
+
+def test_cargo_s_benchmarks_get_a_suite_for_each_crate(init):
+    targets = "".join(f'[[bench]]\nname = "{name}"\nharness = false\n' for name in ("sort", "drawn"))
+    files = {"benches/sort.rs": "criterion_main!(all);", "benches/drawn.rs": "divan::main();"}
+    said = init({"Cargo.toml": targets, "core/Cargo.toml": "", "core/src/lib.rs": "  #[bench]\n"} | files)
+    top, core = written()["suites"].values()
+    assert (top["path"], top["setup"]) == ("benches", "cargo bench --bench sort --no-run")
+    assert top["run"].startswith("cargo bench --bench sort -- --noplot --warm-up-time")
+    assert core["run"] == 'cargo bench --manifest-path ./core/Cargo.toml --benches | tee "$DGL_RESULTS_FILE"'
+    assert "`drawn` is left out" in said and "nightly" in said
+
+
 def test_no_file_is_replaced_unasked(init, tmp_path):
     Path("dgl-bot-server.yml").symlink_to(tmp_path / "elsewhere")
     assert init({"test_a.py": TEST, ".dgl-bot.yml": "mine"}).count("as it is") == 2

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from dgl_bot.tools.init import asv_config, pytest_suites
+from dgl_bot.tools.init import asv_config, command_suites, pytest_suites
 from dgl_bot.tools.init.checkout import Checkout, dig, quoted
 from dgl_bot.tools.init.project import TOP, Project
 
@@ -47,10 +47,10 @@ def draft(checkout: Checkout, venv: bool) -> Keys:
         stages += _other_stages(checkout, project)
     for path, suite in (*_of_pytest(project, found, venv), *_of_asv(project, of_asv, venv)):
         suites[_free_name(path, suites)] = _without_blanks(suite)
-    if (stages or suites) and not (found.benchmarks or of_asv):
-        checkout.note(
-            "No pytest-benchmark or asv suite was found. A suite of kind `command` times any program."
-        )
+    for name, suite in (of_commands := list(command_suites.find(checkout))):
+        suites[_free_name(PurePosixPath(name), suites)] = {"kind": "command", **suite}
+    if (stages or suites) and not (found.benchmarks or of_asv or of_commands):
+        checkout.note("No benchmarks were found. A suite of kind `command` times any program.")
     return _without_blanks({"stages": stages, "suites": suites})
 
 
