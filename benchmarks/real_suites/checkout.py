@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import signal
 import subprocess
 import sys
@@ -23,12 +22,13 @@ class Run(NamedTuple):
 
 
 class Checkout:
-    """The original must have a `.dgl-bot.yml`, as `dgl-bot init --only pipeline` writes it."""
+    """Without a `pipeline`, the original must have a `.dgl-bot.yml`, as `dgl-bot init` writes it."""
 
-    def __init__(self, original: Path, folder: Path) -> None:
+    def __init__(self, original: Path, folder: Path, pipeline: str = "", commit: str = "HEAD") -> None:
         self.folder = folder / original.name
         subprocess.run(["git", "clone", "--quiet", "--shared", original, self.folder], check=True)
-        shutil.copy(original / ".dgl-bot.yml", self.folder)
+        self.git("checkout", "--quiet", commit)
+        (self.folder / ".dgl-bot.yml").write_text(pipeline or (original / ".dgl-bot.yml").read_text())
         self.git("add", "--force", ".dgl-bot.yml")
         self.commit()
 
