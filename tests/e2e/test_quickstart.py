@@ -1,4 +1,4 @@
-"""The commands of the README and the quickstart, as they stand there, in a new home folder and on a real Gitea."""
+"""The commands of the README and the quickstart, word for word, in a new home folder and on Gitea."""
 
 import os
 import signal
@@ -42,7 +42,9 @@ class Terminal:
     def type(self, lines):
         """Gives what they printed. Only the port is another than the manual's."""
         start, self._typed = len(self.text), self._typed + 1
-        lines = lines.replace(":8000", f":{self._port}").replace("bot serve", f"bot serve --port {self._port}")
+        lines = lines.replace(":8000", f":{self._port}").replace(
+            "bot serve", f"bot serve --port {self._port}"
+        )
         self._shell.stdin.write(f"{{\n{lines}\n}} </dev/null\necho ended-{self._typed}\n".encode())
         self._shell.stdin.flush()
         eventually(lambda: f"ended-{self._typed}" in self.text or self._shell.poll() is not None, lines, 600)

@@ -12,9 +12,9 @@ from dgl_bot.tools.init import asv_config
 from dgl_bot.tools.init.checkout import Checkout
 from dgl_runner.cli.token import take_token
 from dgl_runner.measure.harness.results_file import read_entries
-from dgl_runner.measure.selection import matching
 from dgl_runner.outputs import artifacts, junit
 from dgl_runner.result_lines import read_result
+from dgl_runner.selection import matching
 from dgl_runner.workspace.variables import job_variables
 
 __all__ = ["matching", "parse", "read_token", "take_token"]

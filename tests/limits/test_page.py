@@ -29,10 +29,9 @@ from dgl_bot.store.logs import lines
 from dgl_bot.tools.action import for_forks
 from dgl_bot.tools.asv_history import results
 from dgl_bot.tools.init import asv_config, checkout
-from dgl_runner import protocol, result_lines
+from dgl_runner import protocol, result_lines, selection
 from dgl_runner.cli import token
 from dgl_runner.jobs import cache
-from dgl_runner.measure import selection
 from dgl_runner.measure.causes import changes
 from dgl_runner.measure.harness import asv_discovery, lazy, names, profiling, results_file
 from dgl_runner.measure.harness.formats import catch2

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgl_runner.measure import selection, shards
+from dgl_runner import selection
+from dgl_runner.measure import shards
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.measure.preparation.tested_code import walk

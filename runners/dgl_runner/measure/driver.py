@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
-from dgl_runner.measure import choice, digests, selection, stats, suite_settings
+from dgl_runner import selection
+from dgl_runner.measure import choice, digests, stats, suite_settings
 from dgl_runner.measure.adapter_job import adapter_job
 from dgl_runner.measure.benchmark import Benchmark, plain
 from dgl_runner.measure.causes import profiles
@@ -46,7 +47,7 @@ def compare(plan: Plan, say: Say, show: Show | None = None) -> Result:
             digests.check_digests(runs, say)
             if plan.work.profile and diff:
                 profiles.profile_slowdowns(runs, diff, say)
-    except MeasureError as error:
+    except (MeasureError, selection.SelectionError) as error:
         return Result(outcome="error", message=plain(str(error)))
     if plan.work.share == 1 and not plan.work.settled and all(row.verdict == "skipped" for row in rows):
         for row in rows:

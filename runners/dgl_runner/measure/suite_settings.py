@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from dgl_runner.measure import selection
+from dgl_runner import selection
 from dgl_runner.measure.benchmark import Benchmark
 from dgl_runner.protocol import PEAK_MEMORY, BenchmarkSuite
 

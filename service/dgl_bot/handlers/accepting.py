@@ -10,7 +10,7 @@ from dgl_bot.builds import acceptances, announcements, commit_statuses
 from dgl_bot.handlers.start_build import Request
 from dgl_bot.reports import acceptances as wording
 from dgl_bot.store.models import Acceptance, BenchmarkRecord, Build, Pull
-from dgl_runner.measure import selection
+from dgl_runner import selection
 
 _ROUNDING = 1
 """Forges give whole seconds."""

@@ -1,7 +1,7 @@
 import pytest
 
 from dgl_runner.measure.plan import MeasureError
-from dgl_runner.measure.selection import matching, nothing_matches
+from dgl_runner.selection import SelectionError, matching, nothing_matches
 from tests.runners.measure.project import PLAIN
 
 GATHER, PICK = "kernel.test_k.test_gather[a,1]", "kernel.test_k.TestPicks.test_pick"
@@ -28,7 +28,7 @@ def test_an_item_is_a_suite_then_a_substring_then_a_pattern(item, expected, capf
 
 
 def test_an_overlong_item_is_refused():
-    with pytest.raises(MeasureError, match="1,001 characters; the limit is 1,000"):
+    with pytest.raises(SelectionError, match="1,001 characters; the limit is 1,000"):
         matching("a" * 1001, NAMES)
 
 

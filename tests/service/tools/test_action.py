@@ -182,6 +182,7 @@ def test_a_forged_artifact_cannot_choose_the_pull_request_mention_people_or_add_
     other, pull = hub.open_pull(), hub.open_pull(author="outsider", fork=True)
     evil = "`` @maintainer #1 <img src=x> [a](http://x.test) www.x.test |\n\n# A\n```\n<!-- dgl-bot:0 -->"
     function = {"function": evil, "file": f"../../{evil}", "line": 1, "own": True, "base": 1, "head": 2}
+    function |= {"changed": True, "share": 1, "uses": evil, "path": [evil, evil], "below": [evil]}
     rows = [
         benchmark(evil + verdict, verdict, 1e300, unit=evil, message=evil, chosen=evil, profile=[function])
         for verdict in ("slower", "unchanged", "not_compared", "failed")

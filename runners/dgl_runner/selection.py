@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import re2
 
-from dgl_runner.measure.plan import MeasureError
 from dgl_runner.text import nearest
 
 MAX_ITEM_CHARS = 1000
+
+
+class SelectionError(ValueError):
+    pass
 
 
 def takes_everything(items: Sequence[str]) -> bool:
@@ -18,7 +21,7 @@ def takes_everything(items: Sequence[str]) -> bool:
 def matching(item: str, names: Mapping[str, Collection[str]]) -> set[str]:
     """Tries the item as a suite's name, then as a substring, then as a pattern. `names` is by suite."""
     if len(item) > MAX_ITEM_CHARS:
-        raise MeasureError(f"`{item[:40]}…` has {len(item):,} characters; the limit is {MAX_ITEM_CHARS:,}.")
+        raise SelectionError(f"`{item[:40]}…` has {len(item):,} characters; the limit is {MAX_ITEM_CHARS:,}.")
     if item in names:
         return set(names[item])
     everything = [name for suite in names.values() for name in suite]
