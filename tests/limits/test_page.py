@@ -55,7 +55,7 @@ IN_THE_CODE = {
     "A `matrix`": [matrix.MAX_CELLS],
     "A pattern": [globs.MAX_CHARS, globs.MAX_CHOICES],
     "`branches`, `tags`": [pipeline.MAX_REFS],
-    "Those that one poll finds moved": [watched_refs.MAX_AT_ONCE],
+    "New tags that one poll finds": [watched_refs.MAX_TAGS_AT_ONCE],
     "`$DGL_ENV`": [added_variables.MAX_BYTES],
     "One `env`": [fields.MAX_VARIABLES, fields.MAX_ENV_CHARS],
     "The `paths` of all stages": [path_filter.MAX_PATTERNS, path_filter.MAX_PATTERN_CHARS],

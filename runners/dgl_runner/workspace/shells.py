@@ -59,7 +59,7 @@ def shell_command(script: str, shell: str | None, folder: Path) -> list[str]:
     if recipe is _CMD:
         _check_is_one_line(script)
     elif recipe is _WITH_PIPEFAIL or name in _PLAIN_SHELLS:
-        if not any(word.startswith("+") for word in program[at + 1 :]):  # `+e` asks to go on
+        if not re.search(r"(^| )\+(\w*e|o errexit)", " ".join(program[at + 1 :])):  # asks to go on
             recipe = recipe._replace(before=f"set -e; {recipe.before}")
         if name in _PLAIN_SHELLS and _PIPE.search(script):
             program = [*program[: at + 1], "-c", _FINDING_PIPEFAIL, *program[at:]]

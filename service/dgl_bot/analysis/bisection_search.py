@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 Mark = Literal["good", "bad", "broken", "unsure"]
 """`good` comes before the slowdown, and `bad` has some of it. The other two are stepped over."""
@@ -26,6 +26,8 @@ class Commit(TypedDict):
     tree: str
     parents: list[str]
     subject: str
+    is_closed: NotRequired[bool]
+    """It must not run, and is stepped over."""
 
 
 class Reading(NamedTuple):
@@ -58,6 +60,7 @@ class Search:
         `whole` is the base's reading. A commit that did not run has None. No part is under `least`.
         """
         self._commits, self._tried, self._least = commits, readings.keys(), least + _ROUNDING
+        self._avoided = {*readings, *(commit["sha"] for commit in commits if commit.get("is_closed"))}
         self._by_sha = {commit["sha"]: commit for commit in commits}
         # Sets of commits are bit masks.
         self._ancestors: dict[str, int] = {}
@@ -141,13 +144,13 @@ class Search:
         """The one that best halves the suspects, away from any stepped over: breakage comes in runs."""
         mask = sum(1 << self._ancestors[commit["sha"]].bit_length() - 1 for commit in suspects)
         behind = {c["sha"]: (self._ancestors[c["sha"]] & mask).bit_count() for c in suspects[:-1]}
-        avoided = [count for sha, count in behind.items() if sha in self._tried]
+        avoided = [count for sha, count in behind.items() if sha in self._avoided]
 
         def worth(commit: Commit) -> int:
             count = behind[commit["sha"]]
             return min(count, len(suspects) - count, *(abs(count - other) for other in avoided))
 
-        return max((c for c in suspects[:-1] if c["sha"] not in self._tried), key=worth, default=None)
+        return max((c for c in suspects[:-1] if c["sha"] not in self._avoided), key=worth, default=None)
 
 
 def _less(terms: _Sum, other: _Sum) -> _Sum:

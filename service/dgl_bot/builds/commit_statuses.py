@@ -110,9 +110,21 @@ def _of_runs(change: Change, build: Build) -> Build:
     alike = select(Build).filter_by(repo=build.repo, sha=build.sha, kind=build.kind, instance=build.instance)
     counts = or_(Build.pull_id.is_(None), Build.pull_id == build.pull_id, Pull.is_open)
     found = change.session.scalars(alike.outerjoin(Pull).where(counts).order_by(Build.id))
-    latest = {(other.pull_id, other.command): other for other in found}.values()
+    latest: list[Build] = []
+    for other in found:
+        latest = [*(earlier for earlier in latest if not _repeats(other, earlier)), other]
     failed = [other for other in latest if other.status == "failed" or other.reason == "not_compared"]
     failed = [other for other in failed if not acceptances.is_let_through(change.session, other)]
     unfinished = [other for other in latest if other.status in UNFINISHED]
     whole = [other for other in latest if build.is_partial and not other.is_partial]
     return [*failed, *unfinished, *sorted(whole, key=lambda other: -other.id), build][0]
+
+
+def _repeats(later: Build, earlier: Build) -> bool:
+    """Labels choose the suites of an automatic run, so its command does not tell them."""
+    is_alike = (later.pull_id, later.command) == (earlier.pull_id, earlier.command)
+    return is_alike and (not later.is_automatic or _suites(earlier) <= _suites(later))
+
+
+def _suites(build: Build) -> set[str]:
+    return {suite["name"] for job in build.comparisons for suite in job.work["suites"]}

@@ -110,11 +110,10 @@ def compare(
         raise typer.BadParameter("--markdown goes with neither --json nor --list, and --html not with --list")
     if html and not os.access(html if html.exists() else html.absolute().parent, os.W_OK):
         raise typer.BadParameter(f"{html} cannot be written", param_hint="--html")
-    options = Options(
-        affected, memory, threshold, budget, fail_on_regression, python or sys.executable, base_python
-    )
     with failing_on(MeasureError), display(plain) as (say, show):
         root = suites.repository_root()
+        python = python or suites.default_python(root, say)
+        options = Options(affected, memory, threshold, budget, fail_on_regression, python, base_python)
         pipeline = suites.pipeline_for(root, kind, path, run, imports or [], say)
         work = suites.select_work(pipeline, selection(tests))
         sides = revisions.resolve(root, base, head, say)

@@ -6,6 +6,7 @@ Other tools' spellings are rewritten where they have one meaning, and refused wh
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated
 
@@ -19,7 +20,7 @@ _BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _WORKSPACE = re.compile(r"^(?:\$\{WORKSPACE\}|\$WORKSPACE)(?:[/\\]|$)")
 _ELSEWHERE = re.compile(r"\$\{|(?:^|/)\$[A-Za-z_]+(?:/|$)|^~(?:/|$)|^%\w+%")
 _SEVERAL = re.compile(r"[/*]\s+\S|\s[!*]|\.\w+\s+\S*[/*.]|;")
-_LIKE_A_REGEX = re.compile(r"^\^|\$$|\\\.|\]\+|\|")
+_LIKE_A_REGEX = re.compile(r"^\^|\$$|\\\.|\]\+|\||\w/\.\*$")
 _TO_CACHE = (
     "To keep a folder outside it, point its tool at the cache, as in `env: {HF_HOME: '${DGL_CACHE_DIR}/hf'}`"
 )
@@ -46,6 +47,8 @@ def _refuse_lookalikes(pattern: str) -> None:
     plain = re.sub(r"\[[^]]*\](?!\+)", "_", pattern)
     if _LIKE_A_REGEX.search(plain):
         raise ValueError(f"`{pattern[:80]}` looks like a regular expression; in a glob, `*` is any text")
+    if {plain[:1], plain[-1:]} & {"'", '"'}:
+        raise ValueError(f"`{pattern[:80]}` still has its quotes; write a list as ['a', 'b']")
     if "," in plain or _SEVERAL.search(plain):
         listed = ", ".join(f"'{each}'" for each in re.split(r"[,;\s]+", pattern[:200]))
         raise ValueError(
@@ -102,8 +105,10 @@ def _takes_something(patterns: list[str]) -> list[str]:
     return patterns
 
 
-def _of_refs(given: str) -> list[str]:
-    sign, pattern = "!" * given.startswith("!"), re.sub(r"^refs/(heads|tags)/", "", given.removeprefix("!"))
+def _of_refs(kind: str, given: str) -> list[str]:
+    sign, pattern = "!" * given.startswith("!"), given.removeprefix("!").removeprefix(f"refs/{kind}/")
+    if pattern.startswith("refs/"):
+        raise ValueError("write a branch under `branches` and a tag under `tags`, without `refs/`")
     if not pattern or "${" in pattern:
         raise ValueError("expected a name, or a pattern such as release/*")
     for choice in (found := _choices(pattern)):
@@ -120,6 +125,10 @@ def has_ref(patterns: Sequence[str], name: str) -> bool:
 Files = Annotated[
     list[str], AfterValidator(each_to_several(_of_workspace)), AfterValidator(_takes_something), Items
 ]
-Refs = Annotated[
-    list[str], AfterValidator(each_to_several(_of_refs)), AfterValidator(_takes_something), Words
+_Refs = Annotated[list[str], Words]
+Branches = Annotated[
+    _Refs, AfterValidator(each_to_several(partial(_of_refs, "heads"))), AfterValidator(_takes_something)
+]
+Tags = Annotated[
+    _Refs, AfterValidator(each_to_several(partial(_of_refs, "tags"))), AfterValidator(_takes_something)
 ]

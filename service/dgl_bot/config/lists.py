@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BeforeValidator
 
 _MOST_ITEMS = 50_000
-_PIECE = re.compile(r"\{[^{}]*\}|\[[^][]*\]|\([^()]*\)|[^,{\[(]+|.")
+_MARK = re.compile(r"[][(){},]")
 
 
 def items(given: Any, in_a_list: str = r",\s") -> Any:
@@ -17,6 +17,11 @@ def items(given: Any, in_a_list: str = r",\s") -> Any:
     if not isinstance(given, list) or not all(isinstance(item, str) for item in given):
         return given
     return _bounded(part for item in given for part in _split(item, in_a_list))
+
+
+def names(given: Any) -> Any:
+    """Of benchmarks, any part of which may be given. So an item of a real list stays whole."""
+    return items(given) if isinstance(given, str) else given
 
 
 def _bounded(found: Iterator[str]) -> list[str]:
@@ -32,13 +37,19 @@ def _split(text: str, separator: str) -> Iterator[str]:
         yield text  # The key itself says what is wrong with that.
     for line in map(str.strip, lines):
         if lines[1:]:  # In a block, people write what they would in a list.
-            line = (
-                "" if line.startswith("#") else re.sub(r"""^(['"])(.*)\1$""", r"\2", line.removeprefix("- "))
-            )
-        padded = f"{line} "
-        cuts = [each.start() for each in _PIECE.finditer(line) if splits.match(padded, each.start())]
+            line = re.split(r"^#|\s#", line)[0].strip().removeprefix("- ").removesuffix(",")
+            line = re.sub(r"""^(['"])([^'"]*)\1$""", r"\2", line)
+        cuts = list(_cuts(f"{line} ", splits))
         parts = (line[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(line)], strict=True))
         yield from filter(None, map(str.strip, parts))
+
+
+def _cuts(line: str, splits: re.Pattern[str]) -> Iterator[int]:
+    depth = 0
+    for mark in _MARK.finditer(line):
+        depth = max(0, depth + (mark[0] in "[({") - (mark[0] in "])}"))
+        if not depth and splits.match(line, mark.start()):
+            yield mark.start()
 
 
 def _words(given: Any) -> Any:

@@ -63,8 +63,15 @@ def idle(patterns: Sequence[str], files: Collection[str], submodules: Collection
 
 
 def _as_in_gitignore(given: str) -> list[str]:
-    # Before a letter, a backslash escapes nothing, and is that of Windows.
-    found = of_files(re.sub(r"\\(?=\w|\*\*|$)", "/", given))
+    # Before a letter or a star, a backslash is that of Windows.
+    pattern = re.sub(r"\\(?=[\w*]|$)", "/", given.strip())
+    if not pattern.lstrip("!"):
+        raise ValueError("a pattern is empty")
+    found = of_files(re.sub(r"^(!?)\.$", r"\1./", pattern))
+    # A stage that is skipped looks like one that passed, so a doubt is not left to chance.
+    if any(re.search(r"\s", re.sub(r"\[[^]]*\]|\\ ", "", each)) for each in found):
+        listed = ", ".join(f"'{each}'" for each in pattern[:200].split())
+        raise ValueError(f"this looks like several patterns; write [{listed}]. In one name, write `[ ]`")
     return [
         re.sub(r"^(!?)\./", r"\1/", each) if each.lstrip("!") != "./" else each.replace("./", "*")
         for each in found

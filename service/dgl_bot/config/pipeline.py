@@ -22,7 +22,7 @@ from dgl_bot.config.fields import (
     did_you_mean,
     problem,
 )
-from dgl_bot.config.globs import Refs
+from dgl_bot.config.globs import Branches, Tags
 from dgl_bot.config.path_filter import MAX_PATTERN_CHARS, MAX_PATTERNS, path_filter
 from dgl_bot.config.runnable import Runnable
 from dgl_bot.config.schedule import Cron
@@ -79,9 +79,9 @@ class Pipeline(Section):
     """Variables for every stage and suite."""
     submodules: bool | None = None
     """Fetches the submodules for every stage and suite that does not say otherwise."""
-    branches: Refs = Field(default=[], max_length=MAX_REFS)
+    branches: Branches = Field(default=[], max_length=MAX_REFS)
     """Built on a push, beside the default branch."""
-    tags: Refs = Field(default=[], max_length=MAX_REFS)
+    tags: Tags = Field(default=[], max_length=MAX_REFS)
     """Built when they are pushed, with the stages whose `when` has `tag`."""
     schedule: Cron | None = None
     """Builds the default branch, with the stages whose `when` has `schedule`: five fields of cron, in UTC."""
@@ -182,6 +182,11 @@ class Pipeline(Section):
             if name in wanted or name in upstream:
                 upstream.update(self.needs[name])
         return wanted
+
+    def stages_for(self, event: str) -> set[str]:
+        """Those whose `when` has it, and what they need, unless that has a `when` of its own."""
+        named = [cell.name for cell in self.cells if event in cell.stage.when]
+        return self.with_their_needs(named, lambda stage: "when" not in stage.model_fields_set)
 
     def work(
         self, item: Stage | Suite, last_env: Mapping[str, str], first_env: Mapping[str, str] = {}

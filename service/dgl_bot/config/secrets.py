@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, SecretStr
 
 from dgl_bot.config.fields import AnyCase, Section
-from dgl_bot.config.globs import Refs, has_ref
+from dgl_bot.config.globs import Branches, Tags, has_ref
 from dgl_bot.config.lists import Words
 
 MAX_SECRETS = 200
@@ -49,9 +49,9 @@ class Secret(Section):
         min_length=1
     )
     """The repositories whose stages may ask for it. `*` stands for any text."""
-    branches: Refs = Field(default=[])
+    branches: Branches = Field(default=[])
     """The branches that get it. A pull request needs its own and its target. Default: the default branch."""
-    tags: Refs = Field(default=[])
+    tags: Tags = Field(default=[])
     """The tags that get it. With these alone, no branch does."""
 
     def covers_repository(self, repo: str) -> bool:

@@ -172,7 +172,13 @@ def _expand(text: str, path: Sequence[str]) -> str:
         text = f"${{{whole[1]}}}"
     else:
         text = spelled_out(text, lambda name: name in os.environ)
-    return expand(text, os.environ.get, reader.MAX_EXPANDED_CHARS, strict=True)
+    is_expanded_again = path[:1] == ("instances",) and "env" in path[2:]
+
+    def look_up(name: str) -> str | None:
+        value = os.environ.get(name)
+        return as_text(value) if value and is_expanded_again else value
+
+    return expand(text, look_up, reader.MAX_EXPANDED_CHARS, strict=True)
 
 
 def read_file(path: Path) -> bytes:

@@ -23,7 +23,7 @@ from dgl_bot.config.fields import (
     problem,
 )
 from dgl_bot.config.history import History
-from dgl_bot.config.lists import Items, Words
+from dgl_bot.config.lists import Words
 from dgl_bot.config.pull_requests import FlagOrKeys
 from dgl_bot.config.runnable import RepoPath, Runnable
 from dgl_runner.protocol import MAX_SHARDS
@@ -54,7 +54,7 @@ def fraction(given: Any) -> float:
 def _flag_or_items(given: Any) -> bool | list[str]:
     with suppress(ValidationError):
         return TypeAdapter(bool).validate_python(given)
-    items = lists.items(given)
+    items = lists.names(given)
     if not isinstance(items, list) or not all(isinstance(item, str) and item.lstrip("!") for item in items):
         raise ValueError("expected true, false, or a list of benchmarks such as [accuracy, '!error_rate']")
     return items
@@ -88,7 +88,7 @@ class Suite(Runnable):
     """More arguments for pytest."""
     imports: Annotated[list[str], Words] = Field(default=[])
     """Packages that each side must import from its own checkout or virtual environment."""
-    exclude: Annotated[list[str], Items] = Field(default=[])
+    exclude: Annotated[list[str], BeforeValidator(lists.names)] = Field(default=[])
     """Benchmarks to leave out."""
     threshold: _Share = 0.02
     """The least change that counts, as 5% or 0.05."""

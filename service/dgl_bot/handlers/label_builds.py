@@ -25,6 +25,7 @@ def start_due(bot: Bot, sources: Sources, now: PullRequest, pull: Pull, trusted:
     if build.tested_sha == last.tested_sha:
         retry.reuse(
             build,
+            last,
             {
                 job.name: passed[job.name]
                 for job in build.jobs

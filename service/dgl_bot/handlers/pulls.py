@@ -39,13 +39,13 @@ def on_change(bot: Bot, repo: str, event: PullChanged, may_lag: bool) -> None:
     if not now.is_open or not (welcomes or pull.runs_due):
         return
     sources, trusted = Sources(bot, repo), permissions.is_trusted(bot, repo, now)
+    runs_due = pull.runs_due
     if welcomes and trusted:
-        if not _welcome(bot, sources, now, pull, starts):
-            return
+        runs_due = _welcome(bot, sources, now, pull, starts)
     elif welcomes and pull.ci_due and not pull.told_unauthorized and _has_ci(sources, now):
         with bot.change(locks.pull(repo, now.number)) as change:
             tell_unauthorized(change, change.session.get_one(Pull, pull.id))
-    if pull.runs_due:
+    if runs_due:
         label_builds.start_due(bot, sources, now, pull, trusted)
         is_dormant = is_in_passing and pull.ci_due and pull.approved_sha != now.head_sha
         pull_runs.start_due(bot, sources, now, pull, trusted, only_by_label=is_dormant)
@@ -84,7 +84,7 @@ def _welcome(bot: Bot, sources: Sources, now: PullRequest, pull: Pull, starts: b
             pull.greeted = True
             announcements.say(change, pull, welcome)
         if starts and pull.ci_due:
-            pull.ci_due = False
+            pull.ci_due, pull.runs_due = False, True  # A label's event may have cleared it since the push.
             if build:
                 lifecycle.start(change, build, pull)
         if not pipeline or not _minds_labels_or_runs(pipeline):

@@ -68,12 +68,17 @@ class Planned:
                 build.base_ref,
                 build.trusted,
             )
+            is_alike &= not build.traits.compares or other.base_sha == build.base_sha
             if is_alike and skips == [job.name for job in other.jobs if job.reason == "label"]:
                 return other
         return None
 
     def start(self, change: Change, pull: Pull) -> None:
         sightings.check_unchanged(pull, self.now)
+        if sightings.is_relabelled(pull, self.now) and any(job.label for job in self.build.jobs):
+            raise sightings.ChangedMeanwhileError(
+                f"the labels of pull request {pull.number} have just changed"
+            )
         pull.ci_due = pull.ci_due and self.build.traits.compares
         lifecycle.start(change, self.build, pull)
         if self.build.kind == "ci" and not self.build.trusted:

@@ -15,7 +15,7 @@ from dgl_bot.planning.sources import Sources
 from dgl_bot.store import locks
 from dgl_bot.store.models import Repository
 
-MAX_AT_ONCE = 20
+MAX_TAGS_AT_ONCE = 20
 """More in one poll are an import, and no release."""
 _Patterns = Mapping[str, Sequence[str]]
 """Those of `heads`, and those of `tags`."""
@@ -71,9 +71,9 @@ def poll(bot: Bot, repo: str) -> None:
             return
         moved = {ref: sha for ref, sha in present.items() if row.seen_refs.get(ref) != sha}
         row.seen_refs = present
-        if len(moved) > MAX_AT_ONCE:
-            log.warning("too many branches and tags came at once to build them", repo=repo, count=len(moved))
-            return
+        if len(tags := [ref for ref in moved if ref.startswith("tags/")]) > MAX_TAGS_AT_ONCE:
+            log.warning("too many tags came at once to build them", repo=repo, count=len(tags))
+            moved = {ref: sha for ref, sha in moved.items() if ref.startswith("heads/")}
         for ref, sha in moved.items():
             kind, _, name = ref.partition("/")
             inbox.put(change, repo, Pushed(name, sha, is_default=False, is_tag=kind == "tags"))

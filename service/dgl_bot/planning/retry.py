@@ -52,19 +52,18 @@ def plan_retry(last: Build, passed: dict[str, Passed], blobs: Blobs) -> Build:
         if old.reason and old.reason in ("paths", "when", "label"):
             job.skip(old.reason, old.message)
         build.jobs.append(job)
-    reuse(build, passed, blobs)
+    reuse(build, last, passed, blobs)
     return build
 
 
-def reuse(build: Build, passed: dict[str, Passed], blobs: Blobs) -> None:
+def reuse(build: Build, last: Build, passed: dict[str, Passed], blobs: Blobs) -> None:
     """Marks as done the stages that have passed, unless they did so without something that runs now."""
-    anew = {job for job in build.jobs if job.status == "waiting" and job.name not in passed}
+    unserved = {job.name for job in last.jobs if job.reason in ("optional", "no_artifacts")}
+    anew = {job for job in build.jobs if job.status == "waiting" and job.name not in {*passed, *unserved}}
     for job in build.jobs:
         found = passed.get(job.name) if job.status == "waiting" else None
         waits_for = [
-            each
-            for each in job.prerequisites
-            if each in anew and (job.always or each.work["artifacts"]) and not each.optional
+            each for each in job.prerequisites if each in anew and (job.always or each.work["artifacts"])
         ]
         if found and not waits_for and (not found.artifacts or opened(blobs, found.artifacts)):
             job.status, job.reason, job.message = "succeeded", "reused", causes.reused(found.build_number)

@@ -26,6 +26,7 @@ def has_any(pipeline: Pipeline, event: str) -> bool:
 def add(sources: Sources, build: Build, pipeline: Pipeline, only: Collection[str] | None = None) -> None:
     build.timeout, build.fail_fast = pipeline.timeout, pipeline.fail_fast
     commit = sources.at(build.tested_sha or build.sha)
+    called = pipeline.stages_for(build.event)
     for cell in (each for each in pipeline.cells if only is None or each.name in only):
         stage = cell.stage
         job = Job(
@@ -34,12 +35,12 @@ def add(sources: Sources, build: Build, pipeline: Pipeline, only: Collection[str
             needs=pipeline.needs[cell.name],
             labels=stage.runner_labels,
             timeout=job_timeout(pipeline, stage),
-            work=pipeline.work(stage, {}, cell.variables).model_dump(),
+            work=pipeline.work(stage, {}, cell.variables).model_dump(mode="json"),
             status="waiting",
             **stage.model_dump(include={"optional", "always", "allow_failure", "label"}),
             **commit,
         )
-        if build.event not in stage.when:
+        if cell.name not in called:
             job.skip("when", causes.only_when(stage.when))
         build.jobs.append(job)
 

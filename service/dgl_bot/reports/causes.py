@@ -9,6 +9,7 @@ from dgl_bot.text.units import duration, listed
 CLOSED = "The pull request was closed."
 DEQUEUED = "The merge queue no longer has this commit."
 REMOVED = "The repository is no longer in the settings."
+ALL_SKIPPED = "Nothing ran: every stage was skipped."
 UNTOUCHED = "No changed file matches its `paths`."
 _TOOLS = {"images": "Docker", "offline": "a sandbox"}
 

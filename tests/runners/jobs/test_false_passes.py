@@ -22,7 +22,9 @@ done
 """
 
 
-@pytest.mark.parametrize("shell", ["bash", "bash -l", "sh", "/bin/bash --noprofile -x", "env A=1 bash"])
+@pytest.mark.parametrize(
+    "shell", ["bash", "bash -l", "bash +x +o history", "sh", "/bin/bash --noprofile -x", "env A=1 bash"]
+)
 def test_a_named_shell_stops_at_the_first_failure(served, shell):
     attempts = [
         served.stage("false\ntrue", shell=shell),

@@ -1,9 +1,12 @@
 """`matrix`, `when`, `label`, `always`, `allow_failure`, `gpus` and a version of Python."""
 
+from dgl_bot.commands.model import Ci
+from dgl_bot.handlers import requests, start_build
 from dgl_runner import protocol
-from tests.service.world import HARDWARE, status_of
+from tests.service.world import HARDWARE, REPO, status_of
 
 LABELLED = """
+env: {A: b}
 stages:
   - {name: Unit, run: x}
   - {name: Slow, run: x, label: Slow tests}
@@ -130,3 +133,31 @@ def test_a_stage_waits_for_a_runner_with_its_python_and_its_gpus(world):
     others = (world.runner, one, runner("cpu", 0, "3.12"), runner("cpu", 0, "3.9"), runner("gpu", 2, "3.12"))
     assert [each.finish_all() for each in others] == [[], [], [], ["Old"], ["Pair"]]
     assert world.results() == [(1, "✅ CI test succeeded.")]
+
+
+def test_a_stage_is_not_reused_if_it_passed_without_artifacts_that_are_made_now(world):
+    pull = world.start("""
+    stages:
+      - {name: Wheel, run: x, artifacts: dist}
+      - {name: CUDA, run: x, artifacts: cuda, label: cuda, optional: true}
+      - {name: Test, run: x, needs: [Wheel, CUDA]}
+    """).built_pull()
+    pull.update("labeled", labels=("cuda",))
+    assert world.runner.finish_all() == ["CUDA", "Test"]
+    world.replies()
+
+
+def test_a_request_that_was_planned_before_a_label_does_not_replace_its_build(world, monkeypatch):
+    pull = world.start(LABELLED).built_pull()
+    plan = start_build.plan
+
+    def label_meanwhile(*arguments):
+        planned = plan(*arguments)
+        pull.update("labeled", labels=("slow tests",))
+        world.settle()
+        return planned
+
+    monkeypatch.setattr(start_build, "plan", label_meanwhile)
+    assert requests.on_pull(world.bot, REPO, 1, "ops", Ci(), pull.sha) == 2
+    assert world.runner.finish_all() == ["Slow"]
+    world.replies()

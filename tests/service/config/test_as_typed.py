@@ -9,6 +9,7 @@ from dgl_bot.config.path_filter import is_touched
 from dgl_bot.config.pipeline import read_pipeline
 from dgl_bot.config.reader import FileError
 from dgl_bot.config.settings import read_settings
+from dgl_runner.references import expand
 
 
 def stage(keys):
@@ -39,6 +40,8 @@ def settings(tmp_path, monkeypatch):
         "src/**/*.{py,cc}",
         "'{src,tests}/'",
         "./src",
+        "src\\**\\*.py",
+        '|\n  "tests/",\n  src/  # code',
         "src\\sub",
         "${WORKSPACE}/src",
     ],
@@ -93,6 +96,10 @@ def test_a_form_with_one_meaning_is_understood(keys, expected):
     ("keys", "advice"),
     [
         ("paths: src/ tests/", "write ['src/', 'tests/']"),
+        ("paths: src tests", "write ['src', 'tests']"),
+        ("paths: \"'src/', 'tests/'\"", "still has its quotes"),
+        ("paths: ['']", "a pattern is empty"),
+        ("paths: src/.*", "looks like a regular expression"),
         ("paths: ^src/.*$", "looks like a regular expression"),
         ("paths: !docs/", "quotes"),
         ("env: {BACKENDS: pytorch,mxnet}", "put quotes around one that holds a comma"),
@@ -184,3 +191,23 @@ def test_check_names_what_would_never_run(tmp_path):
         "  warning: no stage has `tag` in its `when`, so `tags` builds nothing",
         "  warning: `scr/`, in the `paths` of `S`, matches no file here",
     ]
+
+
+def test_a_benchmarks_name_is_never_split():
+    text = b"suites: {s: {kind: asv, path: p, exclude: %s}}"
+    for typed, expected in (
+        (b'"f((1, 2), 3), g"', ["f((1, 2), 3)", "g"]),
+        (b"[\"'cora', 4\"]", ["'cora', 4"]),
+    ):
+        assert read_pipeline(text % typed).suites["s"].exclude == expected
+
+
+def test_a_tag_is_never_taken_for_a_branch(settings):
+    with pytest.raises(FileError, match="a tag under `tags`"):
+        settings("secrets: {S: {value: abcd, repositories: a/b, branches: refs/tags/v*}}")
+
+
+def test_what_a_variable_holds_stays_text_in_an_instances_env(settings, monkeypatch):
+    monkeypatch.setenv("PASS", "ab$HOME-$CD12")
+    given = settings("instances: {i: {labels: cpu, env: {P: '${PASS}'}}}").instances["i"].env["P"]
+    assert expand(given, {"HOME": "/home"}.get, 100) == "ab$HOME-$CD12"

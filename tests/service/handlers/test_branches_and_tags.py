@@ -116,3 +116,22 @@ def test_a_branch_by_hand_runs_the_named_stages_and_a_second_request_joins(world
     ):
         assert words in by_hand(world, **body).json()["error"]["message"]
     assert world.http.post(f"/api/v1/repos/{REPO}/builds", json=body, headers=world.reader).status_code == 403
+
+
+def test_a_tag_runs_what_its_stages_need_and_is_never_green_without_running(world):
+    def tagged(name, wheel):
+        stages = (
+            f"stages: [{{name: Wheel, run: x, {wheel}}}, {{name: Publish, run: x, needs: Wheel, when: tag}}]"
+        )
+        sha = push(world, f"refs/tags/{name}", {".dgl-bot.yml": stages})
+        return world.runner.finish_all(failing=["Wheel"]), world.github.statuses(sha)[f"dgl-bot/tag/{name}"]
+
+    assert tagged("v1", "timeout: 1h") == (["Wheel"], "failure")
+    assert tagged("v2", "artifacts: dist, when: push") == ([], "error")
+
+
+def test_an_import_of_tags_builds_none_of_them_and_holds_no_branch_up(world):
+    for ref in ("heads/release/1", *(f"tags/v0.{number}" for number in range(21))):
+        world.github.repository.git("update-ref", f"refs/{ref}", "main")
+    world.poll()
+    assert world.runner.finish_all() == ["Wheel", "Unit"]

@@ -218,3 +218,33 @@ def test_an_acceptance_does_not_cover_what_was_not_compared(world):
     world.reply()
     world.say(pull, "maintainer", "@dgl-bot accept all")
     assert ("stays red" in world.reply(), gate(world, pull)) == (True, "failure")
+
+
+def test_another_labels_run_does_not_clear_a_failure(world):
+    pull = world.start("""
+    suites:
+      a: {kind: pytest-benchmark, path: a, pull_requests: {label: a}}
+      b: {kind: pytest-benchmark, path: b, pull_requests: {label: b}}
+    """).open_pull()
+    states = []
+    for labels, verdict in (("a", "failed"), ("b", "unchanged"), ("ab", "unchanged")):
+        pull.update("labeled", labels=tuple(labels))
+        outcome = "failed" if verdict == "failed" else "succeeded"
+        world.runner.claim().report(outcome, benchmarks=[benchmark(f"{name}.x", verdict) for name in labels])
+        world.replies()
+        states += world.github.statuses(pull.sha).values()
+    assert states == ["failure", "failure", "success"]
+
+
+def test_a_push_behind_a_command_and_a_label_still_gets_its_run(world):
+    suites = "suites: {a: {kind: pytest-benchmark, path: a, pull_requests: true}}"
+    pull = world.start(f"stages: [{{name: Unit, run: x}}]\n{suites}").open_pull()
+    world.runner.claim().report()
+    world.runner.claim().report(benchmarks=[benchmark("a.x", "unchanged")])
+    world.wait(5)
+    pull.comment("developer", "@dgl-bot status")
+    pull.update("labeled", labels=("bug",))
+    pull.push()
+    world.runner.claim().report()
+    assert world.runner.claim().work.kind == "benchmarks"
+    world.replies()

@@ -175,6 +175,16 @@ def test_the_commits_within_an_outsiders_pull_request_are_never_run(world):
     assert github.issues[2].body.startswith(f"Commit {merge}, from pull request #1,")
 
 
+def test_nor_are_they_once_a_rebase_has_put_them_on_the_branch(world):
+    github = started(world)
+    pull, made = merged(world, {3: ["x-1.5"]}, author="outsider", fork=True)
+    pull.update("closed", state="closed", merged_as=pull.sha)
+    github.move_main(pull.sha)
+    ran = {sha for each in measure(world) for sha in (each.commit, each.assignment.source.base_commit)}
+    assert ran & set(made) == {pull.sha}
+    assert github.issues[2].body.startswith("One of ")
+
+
 def test_a_search_that_loses_its_runners_reports_the_range(world):
     github = started(world)
     github.move_main(commits(github, 4, {1: ["x-1.5"]})[-1])

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from dgl_bot.cli import app
 from dgl_bot.git import git
 from dgl_bot.tools.compare import copies, revisions
+from dgl_bot.tools.compare.suites import default_python
 from dgl_runner.measure.plan import MeasureError
 from tests.runners.measure.project import alive, wait_until
 from tests.support.prerequisites import lacking
@@ -256,3 +257,14 @@ def test_two_environments_are_compared_as_they_are(repository, monkeypatch, tmp_
     assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(2))
     # Two commits would pass for each other, if each side imported the environment's copy.
     assert "outside its own checkout" in in_process(repository, monkeypatch, "main", *pythons).output
+
+
+def test_a_project_that_needs_a_newer_python_gets_one_or_a_quick_refusal(tmp_path, monkeypatch):
+    git(tmp_path, "init", "--quiet")
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "a"\nrequires-python = ">=3.90"\n')
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (tmp_path / "python3.90").symlink_to("/bin/false")
+    with pytest.raises(MeasureError, match=r"needs Python 3\.90 or newer"):
+        default_python(tmp_path, print)
+    (tmp_path / "python3.91").symlink_to("/bin/true")
+    assert default_python(tmp_path, print) == str(tmp_path / "python3.91")

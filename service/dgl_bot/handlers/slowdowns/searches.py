@@ -20,7 +20,8 @@ from dgl_bot.store.models import Bisection, Build
 MAX_SEARCHES = 5
 """For one history run. Each follows the worst of the slowdowns that those before it leave unexplained."""
 MAX_BENCHMARKS = 200
-_MAX_MERGES = 100
+_MAX_ASKED = 300
+"""The forge is asked about so many commits. The others are stepped over."""
 
 
 def history_run_of(session: Session, search: Build) -> Build:
@@ -63,19 +64,22 @@ def _start(bot: Bot, sources: Sources, run_id: int, number: int, names: list[str
 
 def _safe_to_run(bot: Bot, sources: Sources, commits: list[Commit]) -> list[Commit]:
     """A review covers what an outsider's pull request came to, and not each commit on the way there."""
-    line = bisection.first_parents(commits)
-    closed = set()
-    for count, merge in enumerate(commit for commit in line if commit["parents"][1:]):
-        if count >= _MAX_MERGES or not _is_trusted(bot, sources.repo, merge["sha"]):
-            closed.update(merge["parents"][1:])
-    on_the_line = {commit["sha"] for commit in line}
+    on_the_line = {commit["sha"] for commit in bisection.first_parents(commits)}
+    closed, rebased = set(), None
+    for count, commit in enumerate(each for each in reversed(commits) if each["sha"] in on_the_line):
+        is_known, pull = (
+            issues.pull_of(bot, sources.repo, commit["sha"]) if count < _MAX_ASKED else (False, None)
+        )
+        # Gitea knows a rebased pull request only by its last commit.
+        if count and (not is_known or (rebased and (pull is None or pull.number == rebased))):
+            commit["is_closed"] = True
+        if not (permissions.is_trusted(bot, sources.repo, pull) if pull else is_known):
+            closed.update(commit["parents"][1:])
+            rebased = pull.number if pull and not commit["parents"][1:] else None
+        elif pull:
+            rebased = None
     for commit in reversed(commits):
         if commit["sha"] in closed and commit["sha"] not in on_the_line:
             closed.update(commit["parents"])
     left_out = closed - on_the_line
     return [commit for commit in commits if commit["sha"] not in left_out]
-
-
-def _is_trusted(bot: Bot, repo: str, merge: str) -> bool:
-    is_known, pull = issues.pull_of(bot, repo, merge)
-    return permissions.is_trusted(bot, repo, pull) if pull else is_known

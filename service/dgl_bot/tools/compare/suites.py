@@ -1,6 +1,9 @@
 """What is to be measured."""
 
 import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,6 +13,7 @@ from dgl_bot.config.settings import read_file
 from dgl_bot.git import GitError, ask_around
 from dgl_bot.tools.init import pipeline as drafts
 from dgl_bot.tools.init.checkout import Checkout, InitError
+from dgl_bot.tools.init.project import Project
 from dgl_runner.measure.plan import MeasureError
 from dgl_runner.protocol import BenchmarkWork
 
@@ -22,6 +26,25 @@ def repository_root() -> Path:
         return Path(ask_around(Path.cwd(), "--show-toplevel"))
     except GitError as error:
         raise MeasureError(f"`compare` runs inside a git repository ({error}).") from None
+
+
+def default_python(root: Path, say: Callable[[str], None]) -> str:
+    """This one, unless the project needs a newer one."""
+    try:
+        least = drafts.newer_python(Project.find(Checkout(root)))
+    except InitError:  # Installing it says what is wrong.
+        least = None
+    if least is None:
+        return sys.executable
+    for found in filter(None, (shutil.which(f"python3.{minor}") for minor in range(least, least + 10))):
+        # pyenv has a program for every version, and most of them fail.
+        if subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
+            say(f"Using {found}.")
+            return found
+    raise MeasureError(
+        f"The project needs Python 3.{least} or newer, and there is no `python3.{least}` on PATH. "
+        "Name one with `--python`."
+    )
 
 
 def pipeline_for(
@@ -62,7 +85,7 @@ def _detected(root: Path, say: Callable[[str], None]) -> Pipeline:
         )
     for name, keys in suites.items():
         say(f"Found the {keys['kind']} suite {name}" + (f" in {keys['path']}." if "path" in keys else "."))
-    for note in checkout.notes:
+    for note in (each for each in checkout.notes if "--python" not in each):  # That one is about runners.
         say(note)
     return reader.Document("the suites that were found", {"suites": suites}).validate(Pipeline)
 

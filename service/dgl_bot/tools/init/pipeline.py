@@ -29,15 +29,18 @@ _OTHER_TOOLS = (
 Keys = dict[str, Any]
 
 
+def newer_python(project: Project) -> int | None:
+    """The least minor version that the project takes, if that is above this one."""
+    least = re.search(r">=\s*3\.(\d{1,3})", str(dig(project.pyproject, "project", "requires-python")))
+    return int(least[1]) if least and int(least[1]) > sys.version_info.minor else None
+
+
 def draft(checkout: Checkout, venv: bool) -> Keys:
     """Empty if the repository holds nothing that is known to run."""
     project, of_asv = Project.find(checkout), asv_config.find(checkout)
     found = pytest_suites.find(project, [suite.path for suite in of_asv])
-    least = re.search(r">=\s*3\.(\d{1,3})", str(dig(project.pyproject, "project", "requires-python")))
-    if least and int(least[1]) > sys.version_info.minor:
-        checkout.note(
-            f"The project needs Python 3.{least[1]}. Run `compare` on that, and give runners its --python."
-        )
+    if newer := newer_python(project):
+        checkout.note(f"The project needs Python 3.{newer}. Give runners such a --python.")
     stages, suites = [], dict[str, Keys]()
     if found.tests:
         tests = _tests(project, found, venv)
