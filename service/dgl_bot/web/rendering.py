@@ -20,10 +20,10 @@ from starlette.types import Receive, Scope, Send
 from dgl_bot.api import cookies, errors
 from dgl_bot.api.access import Caller, TheCaller, same_secret
 from dgl_bot.bot import Bot
-from dgl_bot.reports import benchmarks, bisection, results, statuses
+from dgl_bot.reports import benchmarks, bisection, profiles, results, statuses
 from dgl_bot.store.models import UNFINISHED, Build
 from dgl_bot.text import units
-from dgl_bot.web import assets, formats, inputs, plots
+from dgl_bot.web import assets, flame, formats, inputs, plots
 
 _NO_PAGE = "There is no such page."
 templates = Environment(
@@ -37,8 +37,10 @@ templates = Environment(
 templates.globals.update(
     benchmarks=benchmarks,
     bisections=bisection,
+    flame=flame,
     formats=formats,
     plots=plots,
+    profiles=profiles,
     results=results,
     units=units,
     CAVEATS=statuses.CAVEATS,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from dgl_bot.tools.init import asv_config, pytest_suites
+from dgl_bot.tools.init import asv_config, command_suites, pytest_suites
 from dgl_bot.tools.init.checkout import Checkout, dig, quoted
 from dgl_bot.tools.init.project import TOP, Project
 
@@ -29,15 +29,18 @@ _OTHER_TOOLS = (
 Keys = dict[str, Any]
 
 
+def newer_python(project: Project) -> int | None:
+    """The least minor version that the project takes, if that is above this one."""
+    least = re.search(r">=\s*3\.(\d{1,3})", str(dig(project.pyproject, "project", "requires-python")))
+    return int(least[1]) if least and int(least[1]) > sys.version_info.minor else None
+
+
 def draft(checkout: Checkout, venv: bool) -> Keys:
     """Empty if the repository holds nothing that is known to run."""
     project, of_asv = Project.find(checkout), asv_config.find(checkout)
     found = pytest_suites.find(project, [suite.path for suite in of_asv])
-    least = re.search(r">=\s*3\.(\d{1,3})", str(dig(project.pyproject, "project", "requires-python")))
-    if least and int(least[1]) > sys.version_info.minor:
-        checkout.note(
-            f"The project needs Python 3.{least[1]}. Run `compare` on that, and give runners its --python."
-        )
+    if newer := newer_python(project):
+        checkout.note(f"The project needs Python 3.{newer}. Give runners such a --python.")
     stages, suites = [], dict[str, Keys]()
     if found.tests:
         tests = _tests(project, found, venv)
@@ -47,10 +50,10 @@ def draft(checkout: Checkout, venv: bool) -> Keys:
         stages += _other_stages(checkout, project)
     for path, suite in (*_of_pytest(project, found, venv), *_of_asv(project, of_asv, venv)):
         suites[_free_name(path, suites)] = _without_blanks(suite)
-    if (stages or suites) and not (found.benchmarks or of_asv):
-        checkout.note(
-            "No pytest-benchmark or asv suite was found. A suite of kind `command` times any program."
-        )
+    for name, suite in (of_commands := list(command_suites.find(checkout))):
+        suites[_free_name(PurePosixPath(name), suites)] = {"kind": "command", **suite}
+    if (stages or suites) and not (found.benchmarks or of_asv or of_commands):
+        checkout.note("No benchmarks were found. A suite of kind `command` times any program.")
     return _without_blanks({"stages": stages, "suites": suites})
 
 
