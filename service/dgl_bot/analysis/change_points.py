@@ -58,7 +58,8 @@ def _noise(signal: "NDArray[np.float64]") -> "NDArray[np.float64]":
     # A long history has calm times and restless ones, and neighbours are often measured in one go.
     gaps = np.lib.stride_tricks.sliding_window_view(np.abs(signal[_APART:] - signal[:-_APART]), _NEARBY)
     nearby = np.pad(np.median(gaps, axis=1), (_NEARBY + _APART) // 2, mode="edge")
-    return (SPREAD_PER_STEP * np.asarray(nearby, dtype=float)).clip(least)
+    noise: np.ndarray = np.maximum(least, SPREAD_PER_STEP * nearby)
+    return noise
 
 
 def _best_bounds(signal: Sequence[float], weights: Sequence[float], penalty: float) -> list[int]:

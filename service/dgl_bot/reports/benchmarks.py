@@ -20,6 +20,7 @@ HEADER = ("Verdict", "Change", "Benchmark", "Base", "Head", "Interval")
 """A narrow screen cuts off the last columns."""
 _NOTABLE = ("slower", "failed", "faster")
 _MAX_ROWS = 50
+_MOST_UNCOMPARED = 20
 _MAX_MESSAGES = 5
 _MAX_CHOICES = 10
 _MAX_NAMES = 3
@@ -93,8 +94,10 @@ def _choices(rows: Sequence[Row]) -> list[tuple[list[str], str]]:
 
 
 def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
-    """The unreached are only counted."""
-    lines = [HEADER, *(cells(row) for row in worst_first(rows) if row.verdict != "unreached")]
+    """The unreached are only counted, and so is a crowd that was not compared, whose causes follow."""
+    is_crowd = sum(row.verdict == "not_compared" for row in rows) > _MOST_UNCOMPARED
+    counted = ("unreached", "not_compared") if is_crowd else ("unreached",)
+    lines = [HEADER, *(cells(row) for row in worst_first(rows) if row.verdict not in counted)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     padded = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     notes = [f"\nThe results of {row.name} changed." for row in rows if row.results_changed]
@@ -105,7 +108,15 @@ def in_terminal(rows: Sequence[BenchmarkResult], status: str) -> str:
         notes.append(f"\n{_EXCLUDE}")
     for names, why in _choices(rows):
         notes += [f"\nChosen: {units.listed(names, _MAX_NAMES, str)}", f"  {why}"]
-    return "\n".join([*([*padded, *notes, ""] if lines[1:] else []), status, f"{summary(rows)}."])
+    return "\n".join(
+        [
+            *(padded if lines[1:] else ()),
+            *notes,
+            *[""] * bool(lines[1:] or notes),
+            status,
+            f"{summary(rows)}.",
+        ]
+    )
 
 
 def in_comment(rows: Sequence[BenchmarkRecord], tree: str | None, with_profiles: bool) -> Iterator[str]:

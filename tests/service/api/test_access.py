@@ -51,12 +51,18 @@ def routes(world, *names):
 
 
 def body_for(path):
-    return BODIES.get(path.rpartition("/")[2], {})
+    return {"branch": "main"} if path.endswith("{repo}/builds") else BODIES.get(path.rpartition("/")[2], {})
 
 
 def ask(world, method, path, values, headers=None, **query):
     address = re.sub(r"\{(\w+)\}", lambda name: str(values.get(name[1], "x")), path)
-    query = {"wait": 0} | ({"stage": MARKUP} if "build_id" in path else {}) | query
+    usual = {"wait": 0} | ({"stage": MARKUP} if "build_id" in path else {})
+    if (
+        operation := world.http.app.openapi()["paths"].get(path, {}).get(method.lower())
+    ):  # REST refuses others
+        taken = {each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"} | {"key"}
+        usual, query = ({name: each[name] for name in each.keys() & taken} for each in (usual, query))
+    query = usual | query
     body = None if method in ("GET", "HEAD") else body_for(path)
     headers = {"Git-Protocol": "version=2"} | (headers or {})  # or git's routes refuse before they ask who
     return world.http.request(method, address, params=query, json=body, headers=headers)

@@ -9,6 +9,8 @@ from markdown_it import MarkdownIt
 
 from dgl_bot.analysis.log_excerpt import error_excerpt
 from dgl_bot.reports import markdown as md
+from dgl_bot.reports.benchmarks import in_terminal
+from dgl_runner.protocol import BenchmarkResult
 from tests.service.world import ONE_STAGE, benchmark, case, details_of, status_of
 
 HOSTILE = "@everyone </details> [x](http://e)"
@@ -223,3 +225,15 @@ def test_no_text_becomes_markup(given):
         assert_inert(f"x {cell}")
     assert outside_code(f"{md.block(given)}\n\nend") == "<pre></pre>\n<p>end</p>\n"
     assert set(re.findall(r"<(\w+)", outside_code(md.explanation(given)))) <= {"p", "pre"}
+
+
+def test_the_terminal_counts_a_crowd_that_was_not_compared():
+    rows = [benchmark(f"s.b{number}", "not_compared", message="Time ran out.") for number in range(30)]
+    rows = [BenchmarkResult(**row) for row in (*rows, benchmark("s.done", "unchanged"))]
+    lines = in_terminal(rows, "Status").splitlines()
+    assert ("s.done" in lines[1], lines[3][-12:], lines[4], len(lines)) == (
+        True,
+        " and 27 more",
+        "  Time ran out.",
+        8,
+    )

@@ -4,9 +4,8 @@ import random
 
 import pytest
 
-from dgl_bot.config.pipeline import Pipeline
 from dgl_bot.reports.statuses import status_line
-from dgl_bot.tools.compare.run import as_build
+from dgl_bot.tools.compare.report import Comparison
 from dgl_runner.measure import pairs, stats
 from dgl_runner.measure.driver import compare
 from tests.runners.measure.project import Project
@@ -88,8 +87,8 @@ def test_no_fault_hides_a_slowdown(seed, tmp_path, monkeypatch):
     result = compare(plan, project.said.append)
 
     def build(is_gated):
-        suite = {"kind": "asv", "path": "perf", "fail_on_regression": is_gated}
-        return as_build(result, Pipeline.model_validate({"suites": {"perf": suite}}))
+        shas = dict.fromkeys(("sha", "tested_sha", "base_sha"), "a" * 40)
+        return Comparison(**shas, base_ref="main", gated=["perf"] * is_gated, result=result).build()
 
     story = (kind, place, side, spared, how, [(row.verdict, row.message) for row in result.benchmarks])
     assert build(is_gated=True).status in ("failed", "error"), story

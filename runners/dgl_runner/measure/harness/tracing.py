@@ -92,7 +92,8 @@ class Tracer:
             "functions": [[*_place(entry.code), entry.callcount] for entry in entries],
             "calls": [[index[id(c.code)] for c in e.calls or () if id(c.code) in index] for e in entries],
             "relied_on": [_place(code) for code in map(_code_of, relied_on) if code],
-            "opened": sorted(self._opened),
+            # pytest notes the tests' names there, which differ once a benchmark is added.
+            "opened": sorted(path for path in self._opened if ".pytest_cache" not in path),
             "unseen": sorted(self._unseen),
             "modules": self._new_modules(),
             "packages": _installed() if self._importing else [],
