@@ -242,6 +242,14 @@ def test_under_pytest_a_shared_fixture_or_a_cache_passes_the_change_on(shop):
     assert reached(shop, kind="pytest-benchmark") == "a b c d e f g"
 
 
+def test_a_removed_benchmark_reaches_no_other(shop):
+    shop.write("perf/test_a.py", "from shop import rest\ndef test_a(benchmark): benchmark(rest.other)")
+    shop.write("perf/test_gone.py", "def test_gone(benchmark): benchmark(int)", "base")
+    plan = shop.plan(kind="pytest-benchmark")
+    plan.work.affected = True
+    assert sorted(verdicts(compare(plan, shop.said.append)).values()) == ["removed", "unreached"]
+
+
 def test_the_rows_say_why_and_a_failure_is_never_left_out(shop):
     change(shop, "shop/core.py", "def run(): return <<1|2>>\n<<def gone(): pass|>>")
     shop.write(
