@@ -91,7 +91,7 @@ def test_compare_needs_no_pipeline_file_and_explains_mistakes(dgl_bot, clone, tm
         "compare", "main", "--tests", "kernal", cwd=clone, succeeds=False
     )
     (clone / ".dgl-bot.yml").unlink()
-    assert "`--kind` and `--path`" in dgl_bot("compare", "main", cwd=clone, succeeds=False)
+    assert "`--kind` with `--path`" in dgl_bot("compare", "main", "--path", "perf", cwd=clone, succeeds=False)
     listed = dgl_bot("compare", "main", "--kind", "pytest-benchmark", "--path", "perf", "--list", cwd=clone)
     assert listed.split() == ["bench.test_speed.test_count", "bench.test_speed.test_greet"]
     as_command = ("--kind", "command", "--run", 'echo "size 2000000 bytes" > "$DGL_RESULTS_FILE"')

@@ -15,7 +15,15 @@ SUCCEEDED = "✅ CI test succeeded."
 CI_CONTEXTS = ["dgl-bot/ci", "dgl-bot/ci/Lint Check", "dgl-bot/ci/Unit test"]
 
 
-@pytest.fixture(params=["on_gitea", "on_fake_github"])
+def usually_on(forge):
+    """On the other one, the test is `thorough`."""
+    (other,) = {"on_gitea", "on_fake_github"} - {forge}
+    return pytest.mark.parametrize(
+        "hub", [forge, pytest.param(other, marks=pytest.mark.thorough)], indirect=True
+    )
+
+
+@pytest.fixture
 def hub(request):
     return request.getfixturevalue(request.param)
 
@@ -43,6 +51,7 @@ def await_statuses(hub, sha, expected):
     eventually(lambda: hub.statuses(sha) == expected, lambda: f"{expected}, and saw {hub.statuses(sha)}")
 
 
+@usually_on("on_fake_github")
 def test_greeting_overrun_success_and_a_benchmark_table(hub, deployment, tmp_path):
     deploy(deployment, hub)
     pull = hub.open_pull({"hold": ""})
@@ -81,6 +90,7 @@ def test_greeting_overrun_success_and_a_benchmark_table(hub, deployment, tmp_pat
     thread.assert_no_more()
 
 
+@usually_on("on_gitea")
 def test_a_fork_is_approved_fails_and_is_retried(hub, deployment):
     deploy(deployment, hub, "--untrusted")
     pull = hub.open_pull(
@@ -110,6 +120,7 @@ def test_a_fork_is_approved_fails_and_is_retried(hub, deployment):
     thread.assert_no_more()
 
 
+@usually_on("on_gitea")
 def test_polling_alone_carries_a_conversation_through_a_killed_service(hub, deployment, tmp_path):
     old = hub.open_pull({"old.txt": "1"})
     old.comment("maintainer", "@dgl-bot")

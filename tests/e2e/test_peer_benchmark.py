@@ -2,10 +2,13 @@
 
 from contextlib import closing
 
+import pytest
+
 from benchmarks.peer.contenders import DglBot
 from benchmarks.peer.work import Work
 
 
+@pytest.mark.thorough
 def test_builds_a_cancel_and_a_log_go_through_and_a_kill_loses_no_answered_webhook(tmp_path):
     work = Work(tmp_path, stamps=1, sleeps=1, logs=1, plain=203)
     with closing(DglBot("dgl-bot", tmp_path / "bot", work.repository)) as bot:

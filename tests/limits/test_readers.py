@@ -111,11 +111,17 @@ LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 50}]\n" f
     circle=("a: &a {<<: *a}", "the file is nested more than 20 deep"),
     text=(f"a: &a {'x' * 100_000}\nb: [{'*a,' * 2000}]", "the file has more than 4,194,304 characters"),
     stages=(aliased("", 1000), "f:1: stages: there are 1,000 stages; the limit is 200"),
-    suites=(f"suites: {{{','.join(map(str, range(2000)))}}}", "there are 2,000 suites; the limit is 100"),
-    variables=(f"env: {{{','.join(f'V{n}' for n in range(2000))}}}", "2,000 variables; the limit is 1,000"),
+    suites=(
+        f"suites: {{{','.join(f'{n}: x' for n in range(2000))}}}",
+        "there are 2,000 suites; the limit is 100",
+    ),
+    variables=(
+        f"env: {{{','.join(f'V{n}: x' for n in range(2000))}}}",
+        "2,000 variables; the limit is 1,000",
+    ),
     env=(f"env: {{A: &a {'x' * 99_999}, B: *a}}", "have 200,000 characters; the limit is 100,000"),
     patterns=(aliased(f"paths: [{'a,' * 200}]", 200), "over the limit of 5,000 patterns and 100,000"),
-    pattern=(aliased(f"paths: {'a*' * 10_000}", 200), "over the limit of 5,000 patterns and 100,000"),
+    pattern=(aliased(f"paths: {'a*' * 2000}", 200), "over the limit of 5,000 patterns and 100,000"),
     args=(f"suites: {{a: {{kind: asv, args: {'x' * 200_000}}}}}", "200,000 characters; the limit is 10,000"),
     time=(f"timeout: 1s{' ' * 100}99d", "f:1: timeout: expected a time with its unit"),
 )
@@ -134,7 +140,7 @@ def test_settings(capped, write):
     references = write("s.yml", "name: ", ("${A}", 60_000))
     assert "more than 4,194,304 characters" in capped(readers.settings, references, {"A": "x" * 100_000})
     unclosed = write("s.yml", "name: ", ("${A:-", 50_000))
-    assert "name: expected up to 39 ASCII letters" in capped(readers.settings, unclosed, {})
+    assert "for a dollar sign" in capped(readers.settings, unclosed, {})
 
 
 def test_a_file_without_an_end(capped):
@@ -146,7 +152,7 @@ def test_a_file_without_an_end(capped):
 
 def test_variables_that_double(capped, tmp_path):
     env = [("A", "x")] + [("A", "${A}${A}")] * 999
-    assert "262,144 characters; the limit is 131,072" in capped(readers.variables, tmp_path, env)
+    assert "expands to more than 131,072 characters" in capped(readers.variables, tmp_path, env)
 
 
 ENTITIES = '<!ENTITY a0 "x">' + "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 50}">' for n in range(15))

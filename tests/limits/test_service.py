@@ -165,7 +165,7 @@ def test_queries(admin):
     assert "less than or equal to 1000" in refusal(admin.get("/api/v1/builds", params={"limit": 10**9}))[1]
     assert admin.get("/api/v1/builds", params={"limit": "9" * 50_000}).status_code == 422
     search = admin.get("/benchmarks", params={"q": "x " * 20_000})
-    assert search.status_code == 422 and "at most 1000 characters" in search.text
+    assert search.status_code == 422 and "at most 1,000 characters" in search.text
 
 
 def test_a_result_of_too_many_samples(attempt):

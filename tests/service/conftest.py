@@ -44,13 +44,20 @@ def _kits():
         yield
 
 
+_CLOSE_TO_SQL = {"dispatch", "maintenance", "messages", "scheduling", "store"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Every test runs on both databases. On PostgreSQL, its cases after the first are `thorough`."""
+    """Every test runs on both databases, but on PostgreSQL most are `thorough`.
+
+    Not so the first case of each test of code that is close to SQL, and elsewhere the first of each file.
+    """
     seen = set()
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if parameters.get("database") == "postgresql":
-            if item.function in seen:
+            kind = item.function if item.path.parent.name in _CLOSE_TO_SQL else item.path
+            if kind in seen:
                 item.add_marker(pytest.mark.thorough)
-            seen.add(item.function)
+            seen.add(kind)

@@ -166,7 +166,7 @@ class Settings(Section):
 
 def _expand(text: str, path: Sequence[str]) -> str:
     """A machine's commands and a job's variables have dollars of their own, which are left for them."""
-    if path[:1] == ("instances",) and {"setup", "env"} & set(path[2:]):
+    if path[:1] == ("instances",) and {"setup", "env", "runner", "runner_args"} & set(path[2:]):
         text = text.replace(DOLLAR, as_text(DOLLAR)) if "env" in path else text
     elif whole := re.fullmatch(r"\$([A-Za-z_][A-Za-z0-9_]*)", text.strip()):
         text = f"${{{whole[1]}}}"

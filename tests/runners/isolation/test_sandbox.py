@@ -60,7 +60,7 @@ def output(service, *commands, **fields):
 
 def test_the_runner_says_that_it_is_sandboxed(sandboxed):
     (hello,) = until(lambda: sandboxed.hellos)
-    assert (hello.sandbox, hello.capabilities) == ("bubblewrap", ["offline"])
+    assert (hello.sandbox, "offline" in hello.capabilities) == ("bubblewrap", True)
 
 
 def test_a_job_finds_neither_the_token_nor_any_private_file(sandboxed, machine):

@@ -41,6 +41,7 @@ def test_a_cached_build_is_made_again_only_for_the_side_whose_source_changed(tmp
     settings = {"setup": [build], "cache": ["build"]}
     first = {"cost": "12", "build/tracked": ("", None)}
     assert afresh(tmp_path, first, **settings) == (1, 2, "base tracked head")
+    assert afresh(tmp_path, {"cost": "12"}, **settings) == (1, 2, "base")  # It has lost a file.
     assert afresh(tmp_path, {"cost": "12"}, **settings) == (1, 2, "")
     assert afresh(tmp_path, {"cost": "13"}, **settings) == (1, 3, "head")
     assert afresh(tmp_path, {"cost": "31"}, **settings) == (3, 1, "base head")

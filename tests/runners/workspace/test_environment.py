@@ -40,7 +40,10 @@ def test_python_is_the_given_interpreter_in_its_venv_whatever_its_name(tmp_path)
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"env": [("A", "ab")] + [("A", "${A}${A}")] * 60}, "'A' has 262,144 characters; the limit"),
+        (
+            {"env": [("A", "ab")] + [("A", "${A}${A}")] * 60},
+            "'A' cannot be set: this value expands to more than",
+        ),
         ({"env": [("A=B", "c")]}, "'A=B' cannot be set"),
         ({"env": [("A", "\0")]}, "'A' cannot be set"),
         ({"python": "false", "venv": True}, "could not make a virtual environment"),

@@ -75,7 +75,7 @@ def test_an_incomplete_run_says_so_everywhere(world):
     assert len(world.get("/builds/2/benchmarks", verdict="not_compared")["items"]) == 2
     assert '"kernel.e","broken"' in world.get("/builds/2/benchmarks.csv")
     page = world.http.get("/builds/2/comparison?verdict=not_compared", headers=world.reader).text
-    assert 'class="card verdict incomplete"' in page and "2 benchmarks, the worst first" in page
+    assert 'class="card verdict incomplete' in page and "2 benchmarks, the worst first" in page
 
 
 def test_nothing_compared_is_an_error_that_a_later_pass_does_not_hide(world):

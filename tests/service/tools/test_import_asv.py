@@ -55,7 +55,8 @@ def test_the_branch_gives_the_order_and_a_second_import_adds_only_what_is_new(wo
         for step in each["change_points"]
     ]
     assert set(steps) == {(commits[4], 2, False), (commits[7], 3, True)}
-    assert "+100.0%" in world.http.get(f"{SERIES}/1", headers=world.reader).text
+    first = next(each["id"] for each in world.get(SERIES)["items"] if "[1," in each["name"])
+    assert "+100.0%" in world.http.get(f"{SERIES}/{first}", headers=world.reader).text
 
     write(folder, commits[-1], 1, {"a.Suite.track_size": [[31]]})
     done = import_folder(world.bot, REPO, "api", tmp_path)
