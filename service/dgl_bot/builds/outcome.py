@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 from dgl_bot.analysis import headline
 from dgl_bot.builds import acceptances, verdicts
 from dgl_bot.reports import causes
-from dgl_bot.reports.statuses import GATING
+from dgl_bot.reports.statuses import is_gating
 from dgl_bot.store.models import Build, BuildStatus, Reason
 
 
@@ -27,11 +27,7 @@ def of_stages(session: Session, build: Build) -> Outcome:
         return Outcome("failed")
     if broken := next((job for job in jobs if job.status == "error"), None):
         return Outcome("error", broken.reason or "stage_error", broken.message)
-    if (
-        build.event not in GATING
-        and not build.traits.compares
-        and all(j.status == "skipped" for j in build.jobs)
-    ):
+    if not is_gating(build) and not build.traits.compares and all(j.status == "skipped" for j in build.jobs):
         return Outcome("error", "stage_error", causes.ALL_SKIPPED)
     if any(verdict == "failed" for _, verdict in rows):  # of a comparison that was cut short
         build.failed_stage = build.comparisons[0].name

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from pydantic import BeforeValidator
@@ -25,7 +26,7 @@ def names(given: Any) -> Any:
 
 
 def _bounded(found: Iterator[str]) -> list[str]:
-    listed = [item for item, _ in zip(found, range(_MOST_ITEMS + 1), strict=False)]
+    listed = list(islice(found, _MOST_ITEMS + 1))
     if len(listed) > _MOST_ITEMS:
         raise ValueError(f"there are more than {_MOST_ITEMS:,} items")
     return listed

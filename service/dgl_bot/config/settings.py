@@ -166,13 +166,14 @@ class Settings(Section):
 
 def _expand(text: str, path: Sequence[str]) -> str:
     """A machine's commands and a job's variables have dollars of their own, which are left for them."""
-    if path[:1] == ("instances",) and {"setup", "env", "runner", "runner_args"} & set(path[2:]):
-        text = text.replace(DOLLAR, as_text(DOLLAR)) if "env" in path else text
+    below_an_instance = set(path[2:]) if path[:1] == ("instances",) else set()
+    is_expanded_again = "env" in below_an_instance
+    if below_an_instance & {"setup", "env", "runner", "runner_args"}:
+        text = text.replace(DOLLAR, as_text(DOLLAR)) if is_expanded_again else text
     elif whole := re.fullmatch(r"\$([A-Za-z_][A-Za-z0-9_]*)", text.strip()):
         text = f"${{{whole[1]}}}"
     else:
         text = spelled_out(text, lambda name: name in os.environ)
-    is_expanded_again = path[:1] == ("instances",) and "env" in path[2:]
 
     def look_up(name: str) -> str | None:
         value = os.environ.get(name)

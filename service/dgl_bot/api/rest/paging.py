@@ -16,6 +16,7 @@ Found = TypeVar("Found")
 Row = TypeVar("Row", bound=Table)
 
 CURSOR = "The `next` of the page before."
+_Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=CURSOR)]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
 
 
@@ -34,7 +35,7 @@ def page_of(
 
 @dataclass
 class Paging:
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=CURSOR)] = None
+    cursor: _Cursor = None
     limit: Limit = 100
 
     @property
@@ -64,7 +65,7 @@ class Paging:
 class ShortPaging:
     """For a list that one build bounds."""
 
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=CURSOR)] = None
+    cursor: _Cursor = None
     limit: Annotated[int | None, Query(ge=1, le=1000, description="Default: all on one page.")] = None
 
     def page(self, items: list[Item]) -> Page[Item]:
